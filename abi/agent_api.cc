@@ -7,10 +7,10 @@
 #include <set>
 #include <shared_mutex>
 
-#include "abi/agent_books.h"
+#include "abi/agent_resources.h"
 #include "abi/boundary.h"
 #include "abi/op.h"
-#include "transfer/agent/address.h"
+#include "transfer/agent/config/address.h"
 #include "transfer/plan/limits.h"
 #include "transfer/plan/reorder.h"
 
@@ -23,7 +23,8 @@ struct AgentObject {
   static constexpr HandleKind kKind = HandleKind::kAgent;
 
   std::shared_ptr<Node> node;
-  AgentBooks* books = nullptr;  // The agent's tenant, so for its loop only.
+  AgentResources* resources =
+      nullptr;  // The agent's service, so for its loop only.
 
   std::shared_mutex mutex;
   RegionTable regions;
@@ -60,7 +61,7 @@ absl::StatusOr<uint64_t> Adopt(Object object, Open open) {
   parent->children.emplace(Object::kKind, id);
   lock.unlock();
   absl::Status opened = parent->node->agent().Call(
-      [&]() -> absl::Status { return open(*parent->books, id); });
+      [&]() -> absl::Status { return open(*parent->resources, id); });
   if (opened.ok()) return id;
   Disown<Object>(*parent, id);
   return opened;
@@ -74,8 +75,8 @@ absl::Status Release(uint64_t id) {
   const auto released = std::make_shared<std::promise<void>>();
   const std::future<void> future = released->get_future();
   // If the loop has ended, it has let go of everything.
-  if (parent.node->agent().Post([books = parent.books, id, released] {
-        books->Release(id, [released] { released->set_value(); });
+  if (parent.node->agent().Post([resources = parent.resources, id, released] {
+        resources->Release(id, [released] { released->set_value(); });
       })) {
     future.wait();
   }
@@ -155,10 +156,11 @@ kvf_error* kvf_agent_open(const kvf_option* options, size_t option_count,
     auto object = std::make_shared<AgentObject>();
     KVF_ASSIGN_OR_RETURN(object->node,
                          Node::Open(settled, own.backend_host, ProcessName()));
-    auto books = std::make_unique<AgentBooks>(object->node->agent().engine());
-    object->books = books.get();
+    auto resources =
+        std::make_unique<AgentResources>(object->node->agent().engine());
+    object->resources = resources.get();
     object->node->Start(
-        std::move(books),
+        std::move(resources),
         [engine = &object->node->agent().engine()] { return engine->Stats(); });
     agent->id = Publish(std::move(object));
     return absl::OkStatus();
@@ -214,11 +216,12 @@ kvf_error* kvf_region_register(kvf_agent agent, void* address, uint64_t length,
       return Invalid("a region of ", length,
                      " bytes overflows the address space");
     KVF_RETURN_IF_ERROR(found->node->agent().AdoptMemory(range));
-    KVF_ASSIGN_OR_RETURN(region->id, Adopt(RegionObject{found},
-                                           [](AgentBooks& books, uint64_t id) {
-                                             books.AddRegion(id);
-                                             return absl::OkStatus();
-                                           }));
+    KVF_ASSIGN_OR_RETURN(
+        region->id,
+        Adopt(RegionObject{found}, [](AgentResources& resources, uint64_t id) {
+          resources.AddRegion(id);
+          return absl::OkStatus();
+        }));
     const std::lock_guard lock(found->mutex);
     found->regions[region->id] = range;
     return absl::OkStatus();
@@ -236,8 +239,9 @@ kvf_error* kvf_peer_add(kvf_agent agent, kvf_bytes info, kvf_peer* peer) {
     KVF_ASSIGN_OR_RETURN(const std::string_view bytes,
                          BytesOf(info, kMaxAuxBytes, "info"));
     KVF_ASSIGN_OR_RETURN(
-        peer->id, Adopt(PeerObject{found}, [&](AgentBooks& books, uint64_t id) {
-          return books.AddPeer(id, bytes);
+        peer->id,
+        Adopt(PeerObject{found}, [&](AgentResources& resources, uint64_t id) {
+          return resources.AddPeer(id, bytes);
         }));
     return absl::OkStatus();
   });
@@ -266,11 +270,12 @@ kvf_error* kvf_grant_open(kvf_agent agent, const kvf_span* spans,
         found->node->agent().MakeFence(territory->memory(), ready));
     Token fresh{};
     KVF_ASSIGN_OR_RETURN(
-        grant->id, Adopt(GrantObject{found, territory}, [&](AgentBooks& books,
-                                                            uint64_t id) {
-          fresh = found->node->agent().engine().NewToken();
-          return books.OpenGrant(id, fresh, territory, std::move(fence));
-        }));
+        grant->id, Adopt(GrantObject{found, territory},
+                         [&](AgentResources& resources, uint64_t id) {
+                           fresh = found->node->agent().engine().NewToken();
+                           return resources.OpenGrant(id, fresh, territory,
+                                                      std::move(fence));
+                         }));
     std::ranges::copy(fresh, token->bytes);
     return absl::OkStatus();
   });
@@ -286,7 +291,7 @@ kvf_error* kvf_grant_bind(kvf_grant grant, kvf_bytes label,
     if (name.empty()) return Invalid("the label is empty");
     KVF_ASSIGN_OR_RETURN(CopyList list, found->territory->Admit(*destination));
     return found->parent->node->agent().Call([&]() -> absl::Status {
-      StandingGrant* open = found->parent->books->FindGrant(grant.id);
+      StandingGrant* open = found->parent->resources->FindGrant(grant.id);
       if (open == nullptr) {
         // Another thread may have closed it since this call began.
         KVF_RETURN_IF_ERROR(Find<GrantObject>(grant.id).status());
@@ -311,9 +316,10 @@ kvf_error* kvf_grant_expect(kvf_grant grant, double timeout, kvf_op* op) {
                          Op::Create(parent.node, OpKind::kArrival));
     return Op::Launch(
         created,
-        [books = parent.books, grant, deadline = Clock::now() + patience](
-            OutcomeCallback done) -> Op::Controls {
-          StandingGrant* open = books->FindGrant(grant.id);
+        [resources = parent.resources, grant,
+         deadline =
+             Clock::now() + patience](OutcomeCallback done) -> Op::Controls {
+          StandingGrant* open = resources->FindGrant(grant.id);
           if (open == nullptr) {
             done({.status = Error(KVF_CANCELLED, "the grant was closed")});
             return {};
@@ -343,8 +349,8 @@ kvf_error* kvf_write(kvf_peer peer, const kvf_write_args* args, kvf_op* op) {
     KVF_ASSIGN_OR_RETURN(const auto created,
                          Op::Create(parent.node, OpKind::kWrite));
     KVF_ASSIGN_OR_RETURN(WriteRequest request, PlanWrite(parent, given));
-    auto start = [books = parent.books, agent = &parent.node->agent(), peer,
-                  regions = RegionsOf(given.source),
+    auto start = [resources = parent.resources, agent = &parent.node->agent(),
+                  peer, regions = RegionsOf(given.source),
                   request = std::move(request),
                   planning = Clock::now() - began](
                      OutcomeCallback done) mutable -> Op::Controls {
@@ -356,7 +362,7 @@ kvf_error* kvf_write(kvf_peer peer, const kvf_write_args* args, kvf_op* op) {
       };
       Sender* sender = &agent->engine().sender();
       const WriteId id =
-          books->Write(peer.id, std::move(regions), std::move(request));
+          resources->Write(peer.id, std::move(regions), std::move(request));
       return {[sender, id](const absl::Status& cause) {
                 sender->Cancel(id, cause);
               },

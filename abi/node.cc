@@ -19,10 +19,10 @@ absl::StatusOr<std::shared_ptr<Node>> Node::Open(const Options& options,
   return node;
 }
 
-void Node::Start(std::unique_ptr<Tenant> tenant,
+void Node::Start(std::unique_ptr<LoopService> service,
                  std::function<kvf_stats()> stats) {
   stats_ = std::move(stats);
-  agent_->Start(std::move(tenant));
+  agent_->Start(std::move(service));
   if (server_) server_->Start([this] { return MetricsText(); });
 }
 

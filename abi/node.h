@@ -6,9 +6,9 @@
 #include <memory>
 #include <string>
 
-#include "abi/metrics.h"
-#include "abi/metrics_server.h"
 #include "transfer/agent/agent.h"
+#include "transfer/agent/telemetry/metrics.h"
+#include "transfer/agent/telemetry/metrics_server.h"
 
 namespace kvf {
 
@@ -24,7 +24,8 @@ class Node {
   // Before the start.
   void set_position(RankPosition position) { metrics_.set_position(position); }
   // `stats` is called on the loop.
-  void Start(std::unique_ptr<Tenant> tenant, std::function<kvf_stats()> stats);
+  void Start(std::unique_ptr<LoopService> service,
+             std::function<kvf_stats()> stats);
   void Close();
 
   Agent& agent() const { return *agent_; }

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "transfer/agent/spinner.h"
+#include "transfer/agent/loop/spinner.h"
 #include "transfer/base/text.h"
 #include "transfer/plan/limits.h"
 

@@ -15,7 +15,7 @@ using namespace kvf;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-class Rank final : public Tenant {
+class Rank final : public LoopService {
  public:
   Rank(Engine& engine, std::unique_ptr<Plane> plane,
        std::shared_ptr<const Cache> cache)
@@ -45,7 +45,7 @@ struct TransceiverObject {
   std::shared_ptr<const Cache> cache;
   std::string address;
   std::shared_ptr<Node> node;
-  // In the agent's tenant, so for its loop only.
+  // In the agent's service, so for its loop only.
   Transceiver* transceiver = nullptr;
 };
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "transfer/agent/address.h"
+#include "transfer/agent/config/address.h"
 
 namespace kvf {
 

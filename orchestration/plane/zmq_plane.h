@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "orchestration/plane/plane.h"
-#include "transfer/agent/address.h"
+#include "transfer/agent/config/address.h"
 
 namespace kvf {
 

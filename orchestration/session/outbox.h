@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "orchestration/session/messages.h"
-#include "transfer/agent/reactor.h"
+#include "transfer/agent/loop/reactor.h"
 
 namespace kvf {
 

@@ -12,7 +12,7 @@
 
 #include "absl/container/inlined_vector.h"
 #include "orchestration/layout/cache.h"
-#include "transfer/agent/outcome.h"
+#include "transfer/agent/telemetry/outcome.h"
 #include "transfer/staging/copy_engine.h"
 
 namespace kvf {

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "transfer/agent/reactor.h"
+#include "transfer/agent/loop/reactor.h"
 #include "transfer/base/status.h"
 
 namespace kvf {

@@ -4,9 +4,9 @@
 
 #include "absl/strings/str_split.h"
 #include "testing/fuzz/target.h"
-#include "transfer/agent/address.h"
-#include "transfer/agent/options.h"
-#include "transfer/agent/units.h"
+#include "transfer/agent/config/address.h"
+#include "transfer/agent/config/options.h"
+#include "transfer/agent/config/units.h"
 #include "transfer/base/text.h"
 #include "transfer/protocol/messages.h"
 

@@ -63,7 +63,7 @@ MUTANTS = [
     ),
     Mutant(
         "stopping a failed write before its successor",
-        "transfer/agent/receiver.cc",
+        "transfer/agent/write/receiver.cc",
         "StopSuperseded(link, transfer, control.live);",
         "",
     ),

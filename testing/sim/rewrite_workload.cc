@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "testing/sim/workload.h"
-#include "transfer/agent/standing_grant.h"
+#include "transfer/agent/write/standing_grant.h"
 
 namespace kvf::sim {
 namespace {

@@ -6,9 +6,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "absl/strings/str_join.h"
-#include "transfer/agent/spinner.h"
-#include "transfer/backends/loader.h"
+#include "transfer/agent/config/open_backends.h"
+#include "transfer/agent/loop/spinner.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
 #include "transfer/base/thread.h"
@@ -31,39 +30,6 @@ void FillRandom(std::span<uint8_t> bytes) {
     const ssize_t got = getrandom(bytes.data(), bytes.size(), 0);
     if (got > 0) bytes = bytes.subspan(got);
   }
-}
-
-absl::StatusOr<std::vector<Engine::NamedBackend>> OpenBackends(
-    const Options& options, const BackendConfig& config) {
-  const bool automatic = options.backends.empty();
-  std::vector<Engine::NamedBackend> opened;
-  std::vector<std::string> faults;
-  for (const std::string& name :
-       automatic ? std::vector<std::string>{"shm", "ucx", "ofi"}
-                 : options.backends) {
-    // It has no TCP to fall back to, so there is nothing to forbid it.
-    BackendConfig own = config;
-    own.require_rdma = config.require_rdma && name != "shm";
-    absl::StatusOr<std::unique_ptr<Backend>> backend = OpenBackend(name, own);
-    if (backend.ok()) {
-      opened.push_back({name, *std::move(backend)});
-    } else if (automatic) {
-      Log(KVF_LOG_INFO, "going without backend ", name, ": ",
-          backend.status().message());
-      faults.push_back(absl::StrCat(name, ": ", backend.status().message()));
-    } else {
-      return Annotate(backend.status(), "backend ", name);
-    }
-  }
-  if (opened.empty())
-    return Error(KVF_UNSUPPORTED, "no backend could be opened. ",
-                 absl::StrJoin(faults, ". "));
-  if (config.require_rdma && opened.size() == 1 && opened[0].name == "shm") {
-    return Error(KVF_UNSUPPORTED,
-                 "require_rdma is set, and no backend has RDMA. ",
-                 absl::StrJoin(faults, ". "));
-  }
-  return opened;
 }
 
 }  // namespace
@@ -121,8 +87,8 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
   return agent;
 }
 
-void Agent::Start(std::unique_ptr<Tenant> tenant) {
-  tenant_ = std::move(tenant);
+void Agent::Start(std::unique_ptr<LoopService> service) {
+  service_ = std::move(service);
   thread_ = StartThread("kvferry-loop", [this] { Run(); });
 }
 
@@ -130,7 +96,7 @@ void Agent::Close() {
   std::call_once(closed_, [this] {
     Post([this] { closing_ = true; });
     if (thread_.joinable()) thread_.join();
-    tenant_ = nullptr;
+    service_ = nullptr;
     engine_ = nullptr;
     trace_ = nullptr;
     // Finished ops keep the agent itself for as long as their owners like.
@@ -202,7 +168,7 @@ bool Agent::Step(bool thorough) {
   try {
     engine_->reactor().AdvanceTo(Clock::now());
     moved |= mailbox_.RunPosted();
-    moved |= tenant_->Poll();
+    moved |= service_->Poll();
     moved |= engine_->Step(Clock::now(), thorough);
   } catch (const std::exception& fault) {
     // Out of heap, most likely. The work that it hit may be stuck; the rest is
@@ -214,8 +180,8 @@ bool Agent::Step(bool thorough) {
 }
 
 void Agent::Rest(Time until, Duration idle_for) {
-  if (tenant_->needs_poll()) return;
-  std::vector<pollfd> fds{{tenant_->wait_fd(), POLLIN, 0}};
+  if (service_->needs_poll()) return;
+  std::vector<pollfd> fds{{service_->wait_fd(), POLLIN, 0}};
   for (const auto& transport : engine_->transports()) {
     Backend& backend = transport->backend();
     if (backend.wait_fd() < 0) {
@@ -250,11 +216,11 @@ void Agent::RunUntil(const std::function<bool()>& finished, Time limit) {
 void Agent::Shutdown() {
   const absl::Status cause =
       Error(KVF_CANCELLED, engine_->context().info.name, " closed");
-  tenant_->Shutdown(cause);
+  service_->Shutdown(cause);
   engine_->sender().CancelAll(cause);
   RunUntil([this] { return engine_->settled(); }, Clock::now() + kCloseGrace);
   engine_->BeginFarewells();
-  RunUntil([this] { return engine_->farewells_over() && tenant_->flushed(); },
+  RunUntil([this] { return engine_->farewells_over() && service_->flushed(); },
            Clock::now() + kCloseGrace);
   // Local copies are waited for without limit: their memory is the caller's.
   const auto let_go = [this] {

@@ -8,19 +8,19 @@
 #include <string>
 #include <thread>
 
-#include "transfer/agent/copy_engines.h"
 #include "transfer/agent/engine.h"
-#include "transfer/agent/mailbox.h"
-#include "transfer/agent/trace_file.h"
+#include "transfer/agent/loop/copy_engines.h"
+#include "transfer/agent/loop/mailbox.h"
+#include "transfer/agent/telemetry/trace_file.h"
 #include "transfer/staging/pinned_memory.h"
 
 namespace kvf {
 
 // What runs on an agent's loop besides its engine: the holder of its grants and
 // sessions. Loop thread only.
-class Tenant {
+class LoopService {
  public:
-  virtual ~Tenant() = default;
+  virtual ~LoopService() = default;
 
   // Returns whether there was anything to do.
   virtual bool Poll() { return false; }
@@ -43,8 +43,8 @@ class Agent {
                                                      std::string name);
   ~Agent();
 
-  // Starts the loop. The agent destroys the tenant as it closes.
-  void Start(std::unique_ptr<Tenant> tenant);
+  // Starts the loop. The agent destroys the service as it closes.
+  void Start(std::unique_ptr<LoopService> service);
 
   // For the loop thread, or before Start().
   Engine& engine() { return *engine_; }
@@ -98,7 +98,7 @@ class Agent {
   CopyEngines copy_engines_;
 
   std::unique_ptr<Engine> engine_;
-  std::unique_ptr<Tenant> tenant_;
+  std::unique_ptr<LoopService> service_;
   bool closing_ = false;
   std::once_flag closed_;
   std::thread thread_;

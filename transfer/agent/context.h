@@ -6,10 +6,10 @@
 #include <functional>
 #include <span>
 
-#include "transfer/agent/copier.h"
-#include "transfer/agent/options.h"
-#include "transfer/agent/reactor.h"
-#include "transfer/agent/timeline.h"
+#include "transfer/agent/config/options.h"
+#include "transfer/agent/loop/copier.h"
+#include "transfer/agent/loop/reactor.h"
+#include "transfer/agent/telemetry/timeline.h"
 #include "transfer/protocol/agent_info.h"
 #include "transfer/protocol/authenticator.h"
 #include "transfer/protocol/tag_registry.h"

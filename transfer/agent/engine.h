@@ -13,10 +13,10 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "transfer/agent/context.h"
-#include "transfer/agent/link.h"
-#include "transfer/agent/receiver.h"
-#include "transfer/agent/sender.h"
-#include "transfer/agent/transport.h"
+#include "transfer/agent/link/link.h"
+#include "transfer/agent/link/transport.h"
+#include "transfer/agent/write/receiver.h"
+#include "transfer/agent/write/sender.h"
 
 namespace kvf {
 
@@ -24,11 +24,6 @@ namespace kvf {
 // Everything is for that thread only, except where said.
 class Engine final : private LinkObserver {
  public:
-  struct NamedBackend {
-    std::string name;
-    std::unique_ptr<Backend> backend;
-  };
-
   struct Config {
     Options options;  // Settled.
     std::string name;

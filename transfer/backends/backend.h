@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -152,6 +153,11 @@ class Backend {
   static absl::Status Unshared() {
     return Error(KVF_INTERNAL, "this backend shares no staging");
   }
+};
+
+struct NamedBackend {
+  std::string name;
+  std::unique_ptr<Backend> backend;
 };
 
 }  // namespace kvf

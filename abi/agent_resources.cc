@@ -1,0 +1,102 @@
+#include "abi/agent_resources.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kvf {
+
+absl::Status AgentResources::AddPeer(uint64_t peer, std::string_view info) {
+  KVF_ASSIGN_OR_RETURN(Link * link, engine_.AddPeer(info));
+  peers_[peer] = std::make_unique<Link::Hold>(*link, false);
+  return absl::OkStatus();
+}
+
+absl::Status AgentResources::OpenGrant(
+    uint64_t grant, const Token& token,
+    std::shared_ptr<const Territory> territory, std::shared_ptr<Fence> ready) {
+  if (!closed_.ok()) return Agent::Closed();
+  std::vector<uint64_t> regions;
+  for (const auto& [id, region] : territory->regions()) regions.push_back(id);
+  KVF_RETURN_IF_ERROR(CheckRegions(regions));
+  grants_[grant].grant = std::make_unique<StandingGrant>(
+      engine_, token, std::move(territory), std::move(ready));
+  return absl::OkStatus();
+}
+
+StandingGrant* AgentResources::FindGrant(uint64_t grant) {
+  const auto found = grants_.find(grant);
+  return found == grants_.end() || found->second.closing
+             ? nullptr
+             : found->second.grant.get();
+}
+
+WriteId AgentResources::Write(uint64_t peer, std::vector<uint64_t> regions,
+                              WriteRequest request) {
+  const auto target = peers_.find(peer);
+  const absl::Status usable =
+      target == peers_.end() ? Error(KVF_CANCELLED, "the peer was released")
+                             : CheckRegions(regions);
+  if (!usable.ok()) {
+    request.ready = nullptr;
+    request.done({.status = usable});
+    return 0;
+  }
+  const uint64_t key = ++last_write_;
+  request.done = [this, key,
+                  done = std::move(request.done)](Outcome outcome) mutable {
+    done(std::move(outcome));
+    writes_.erase(key);
+  };
+  regions.push_back(peer);
+  const WriteId id =
+      engine_.sender().Start(target->second->link(), std::move(request));
+  writes_[key] = {id, std::move(regions)};
+  return id;
+}
+
+void AgentResources::Release(uint64_t handle, Task released) {
+  // It runs when the last of the work that shares it has ended.
+  const std::shared_ptr<void> waiter(
+      nullptr, [released = std::make_shared<Task>(std::move(released))](void*) {
+        (*released)();
+      });
+  const bool region = regions_.erase(handle) > 0;
+  const bool peer = peers_.erase(handle) > 0;
+  const absl::Status cause =
+      Error(KVF_CANCELLED, region ? "its region was released"
+                           : peer ? "its peer was released"
+                                  : "the grant was closed");
+  for (auto& [id, grant] : grants_) {
+    if (id != handle && !grant.grant->territory().regions().contains(handle))
+      continue;
+    grant.waiters.push_back(waiter);
+    CloseGrant(id, grant, cause);
+  }
+  if (!region && !peer) return;
+  for (auto& [key, write] : writes_) {
+    if (std::ranges::count(write.uses, handle) == 0) continue;
+    write.waiters.push_back(waiter);
+    engine_.sender().Cancel(write.id, cause);
+  }
+}
+
+void AgentResources::Shutdown(const absl::Status& cause) {
+  closed_ = cause;
+  for (auto& [id, grant] : grants_) CloseGrant(id, grant, cause);
+}
+
+// A release on another thread may have got in between the call and the loop.
+absl::Status AgentResources::CheckRegions(
+    const std::vector<uint64_t>& regions) const {
+  const bool all = std::ranges::all_of(
+      regions, [this](uint64_t region) { return regions_.contains(region); });
+  return all ? closed_ : Error(KVF_CANCELLED, "its region was released");
+}
+
+void AgentResources::CloseGrant(uint64_t handle, Grant& grant,
+                                const absl::Status& cause) {
+  if (!std::exchange(grant.closing, true))
+    grant.grant->Close(cause, [this, handle] { grants_.erase(handle); });
+}
+
+}  // namespace kvf

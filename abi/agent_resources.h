@@ -1,0 +1,66 @@
+#ifndef KVFERRY_ABI_AGENT_RESOURCES_H_
+#define KVFERRY_ABI_AGENT_RESOURCES_H_
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "transfer/agent/agent.h"
+#include "transfer/agent/write/standing_grant.h"
+
+namespace kvf {
+
+// What callers have opened on a bare agent, and which work uses which of it, so
+// that a release can stop that work and wait for it. Regions, peers and grants
+// go by their handles. Loop thread only.
+class AgentResources final : public LoopService {
+ public:
+  explicit AgentResources(Engine& engine) : engine_(engine) {}
+
+  void AddRegion(uint64_t region) { regions_.insert(region); }
+  absl::Status AddPeer(uint64_t peer, std::string_view info);
+  absl::Status OpenGrant(uint64_t grant, const Token& token,
+                         std::shared_ptr<const Territory> territory,
+                         std::shared_ptr<Fence> ready);
+  // Null if it is closed or closing.
+  StandingGrant* FindGrant(uint64_t grant);
+  // Returns 0 if it has failed already.
+  WriteId Write(uint64_t peer, std::vector<uint64_t> regions,
+                WriteRequest request);
+
+  // Ends the region, peer or grant, and all that uses it. `released` runs when
+  // none of that can touch memory any more.
+  void Release(uint64_t handle, Task released);
+  void Shutdown(const absl::Status& cause) override;
+
+ private:
+  struct Grant {
+    std::unique_ptr<StandingGrant> grant;
+    // Set while it is closing. Each is dropped when it has closed.
+    std::vector<std::shared_ptr<void>> waiters;
+    bool closing = false;
+  };
+  struct LiveWrite {
+    WriteId id = 0;
+    std::vector<uint64_t> uses;
+    std::vector<std::shared_ptr<void>> waiters;
+  };
+
+  absl::Status CheckRegions(const std::vector<uint64_t>& regions) const;
+  void CloseGrant(uint64_t handle, Grant& grant, const absl::Status& cause);
+
+  Engine& engine_;
+  absl::flat_hash_set<uint64_t> regions_;
+  std::map<uint64_t, std::unique_ptr<Link::Hold>> peers_;
+  std::map<uint64_t, Grant> grants_;
+  std::map<uint64_t, LiveWrite> writes_;
+  uint64_t last_write_ = 0;
+  absl::Status closed_;
+};
+
+}  // namespace kvf
+
+#endif  // KVFERRY_ABI_AGENT_RESOURCES_H_

@@ -1,0 +1,205 @@
+#include "transfer/agent/config/options.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <numeric>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "transfer/agent/config/units.h"
+#include "transfer/base/text.h"
+#include "transfer/protocol/messages.h"
+
+namespace kvf {
+namespace {
+
+constexpr uint64_t kMiB = uint64_t{1} << 20;
+constexpr uint64_t kSmallestChunk = 256;
+constexpr uint64_t kLargestChunk = 1024 * kMiB;
+
+using Setter = absl::Status (*)(Options&, std::string_view);
+
+template <auto kMember, uint64_t kLeast, uint64_t kMost = uint64_t{1} << 53>
+absl::Status SetSize(Options& options, std::string_view text) {
+  KVF_ASSIGN_OR_RETURN(const uint64_t bytes, ParseSize(text));
+  if (bytes < kLeast) return Invalid("the least is ", kLeast, " bytes");
+  if (bytes > kMost) return Invalid("the most is ", kMost, " bytes");
+  options.*kMember = bytes;
+  return absl::OkStatus();
+}
+
+template <auto kMember, uint64_t kLeast, uint64_t kMost>
+absl::Status SetCount(Options& options, std::string_view text) {
+  uint64_t count = 0;
+  if (!absl::SimpleAtoi(text, &count) || count < kLeast || count > kMost) {
+    return Invalid("expected a whole number from ", kLeast, " to ", kMost);
+  }
+  options.*kMember = count;
+  return absl::OkStatus();
+}
+
+template <auto kMember>
+absl::Status SetDuration(Options& options, std::string_view text) {
+  KVF_ASSIGN_OR_RETURN(options.*kMember, ParseDuration(text));
+  return options.*kMember < std::chrono::milliseconds(1)
+             ? Invalid("the least is 1ms")
+             : absl::OkStatus();
+}
+
+template <auto kMember>
+absl::Status SetFlag(Options& options, std::string_view text) {
+  const std::string word =
+      absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
+  options.*kMember = word == "on";
+  if (word == "on" || word == "off" ||
+      absl::SimpleAtob(word, &(options.*kMember)))
+    return absl::OkStatus();
+  return Invalid("expected on or off");
+}
+
+template <auto kMember>
+absl::Status SetText(Options& options, std::string_view text) {
+  options.*kMember = text;
+  return absl::OkStatus();
+}
+
+absl::Status SetBackends(Options& options, std::string_view text) {
+  const std::vector<std::string> names = absl::StrSplit(
+      absl::AsciiStrToLower(text), absl::ByAnyChar(", "), absl::SkipEmpty());
+  options.backends.clear();
+  if (names.size() == 1 && names[0] == "auto") return absl::OkStatus();
+  const auto known = [](const std::string& name) {
+    return name == "ucx" || name == "ofi" || name == "shm";
+  };
+  if (names.empty() || !std::ranges::all_of(names, known))
+    return Invalid("expected auto, or a list of ucx, ofi and shm");
+  for (const std::string& name : names) {
+    if (std::ranges::count(options.backends, name) == 0)
+      options.backends.push_back(name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status SetCopyThreads(Options& options, std::string_view text) {
+  options.copy_threads.reset();
+  if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "auto"))
+    return absl::OkStatus();
+  return SetCount<&Options::copy_threads, 0, 64>(options, text).ok()
+             ? absl::OkStatus()
+             : Invalid("expected auto, or a whole number from 0 to 64");
+}
+
+constexpr struct Known {
+  std::string_view name;
+  Setter set;
+} kKnown[] = {
+    {"backend", SetBackends},
+    {"listen", SetText<&Options::listen>},
+    {"advertise", SetText<&Options::advertise>},
+    {"timeout", SetDuration<&Options::timeout>},
+    {"peer_timeout", SetDuration<&Options::peer_timeout>},
+    {"chunk_size",
+     SetSize<&Options::chunk_size, kSmallestChunk, kLargestChunk>},
+    {"max_in_flight_ops", SetCount<&Options::max_in_flight_ops, 1, kMaxWindow>},
+    {"staging_size", SetSize<&Options::staging_size, 1>},
+    {"max_tokens_in_flight",
+     SetCount<&Options::max_tokens_in_flight, 1, UINT32_MAX>},
+    {"quarantine_ttl", SetDuration<&Options::quarantine_ttl>},
+    {"quarantine_size", SetSize<&Options::quarantine_size, 0>},
+    {"checksum", SetFlag<&Options::checksum>},
+    {"secret", SetText<&Options::secret>},
+    {"insecure", SetFlag<&Options::insecure>},
+    {"require_rdma", SetFlag<&Options::require_rdma>},
+    {"copy_threads", SetCopyThreads},
+    {"cuda_device", SetCount<&Options::cuda_device, 0, 1023>},
+    {"metrics_listen", SetText<&Options::metrics_listen>},
+    {"trace", SetText<&Options::trace>},
+};
+
+size_t EditDistance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : a) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 1; j < row.size(); ++j) {
+      const size_t replaced =
+          diagonal + (absl::ascii_tolower(letter) == b[j - 1] ? 0 : 1);
+      diagonal = row[j];
+      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+absl::Status UnknownOption(std::string_view name) {
+  const Known& nearest =
+      *std::ranges::min_element(kKnown, {}, [&](const Known& known) {
+        return known.name.starts_with(name)
+                   ? 0
+                   : EditDistance(name.substr(0, 64), known.name);
+      });
+  return Invalid("unknown option ", Quoted(name), "; the nearest is '",
+                 nearest.name, "'");
+}
+
+}  // namespace
+
+absl::StatusOr<Options> ParseOptions(std::span<const kvf_option> given) {
+  Options options;
+  for (const Known& known : kKnown) {
+    const std::string variable =
+        absl::StrCat("KVFERRY_", absl::AsciiStrToUpper(known.name));
+    const char* value = secure_getenv(variable.c_str());
+    const auto outranks = [&](const kvf_option& option) {
+      return option.name != nullptr && option.name == known.name;
+    };
+    if (value == nullptr || *value == '\0' ||
+        std::ranges::any_of(given, outranks))
+      continue;
+    KVF_RETURN_IF_ERROR(
+        Annotate(known.set(options, value), variable, "=", Quoted(value)));
+  }
+  for (const kvf_option& option : given) {
+    if (option.name == nullptr || option.value == nullptr)
+      return Invalid("an option's name or value is null");
+    const Known* known = std::ranges::find(kKnown, option.name, &Known::name);
+    if (known == std::end(kKnown)) return UnknownOption(option.name);
+    KVF_RETURN_IF_ERROR(Annotate(known->set(options, option.value), "option ",
+                                 known->name, "=", Quoted(option.value)));
+  }
+  return options;
+}
+
+absl::StatusOr<Options> SettleOptions(Options options,
+                                      uint64_t bytes_per_token) {
+  // A launch and an event cost more than a host copy's set-up, so a GPU's
+  // chunks are larger.
+  if (options.chunk_size == 0)
+    options.chunk_size = options.cuda_device ? 4 * kMiB : kMiB;
+  if (options.max_in_flight_ops == 0)
+    options.max_in_flight_ops = options.cuda_device ? 8 : 4;
+  const uint64_t least = 2 * options.chunk_size;
+  if (options.staging_size == 0 && options.max_tokens_in_flight > 0) {
+    if (bytes_per_token == 0)
+      return Invalid(
+          "max_tokens_in_flight needs a cache with a token axis; set "
+          "staging_size instead");
+    options.staging_size =
+        std::max(least, 2 * options.max_tokens_in_flight *
+                            std::min(bytes_per_token, kLargestChunk));
+  } else if (options.staging_size == 0) {
+    options.staging_size =
+        std::max(256 * kMiB, least * options.max_in_flight_ops);
+  }
+  if (options.staging_size < least) {
+    return Invalid("staging_size (", options.staging_size,
+                   " bytes) is under two chunks: with chunk_size ",
+                   options.chunk_size, " it must be ", least, " or more");
+  }
+  if (!options.quarantine_size) options.quarantine_size = options.staging_size;
+  return options;
+}
+
+}  // namespace kvf

@@ -1,0 +1,109 @@
+#ifndef KVFERRY_TRANSFER_AGENT_LINK_TRANSPORT_H_
+#define KVFERRY_TRANSFER_AGENT_LINK_TRANSPORT_H_
+
+#include <cstddef>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/functional/any_invocable.h"
+#include "transfer/agent/context.h"
+#include "transfer/backends/backend.h"
+#include "transfer/staging/lease.h"
+
+namespace kvf {
+
+// One backend in use: it routes completions to whoever posted the op, keeps
+// each buffer alive until the backend gives it back, and keeps control receives
+// posted.
+class Transport {
+ public:
+  using Callback = absl::AnyInvocable<void(const BackendEvent&)>;
+  using BundleHandler = std::function<void(std::span<const std::byte>)>;
+
+  // What an op keeps from being reused until it completes, which may be never.
+  struct Loan {
+    std::shared_ptr<Buffer> buffer;
+    std::shared_ptr<const void> companion;
+  };
+
+  Transport(Context& context, std::string name,
+            std::unique_ptr<Backend> backend, size_t control_receives,
+            BundleHandler on_bundle);
+  Transport(const Transport&) = delete;
+  Transport& operator=(const Transport&) = delete;
+  ~Transport();
+
+  const std::string& name() const { return name_; }
+  const BackendTraits& traits() const { return traits_; }
+  Backend& backend() const { return *backend_; }
+  const std::shared_ptr<Home>& home() const { return home_; }
+  // For buffers shared with the peer of `endpoint`. It closes with the
+  // endpoint.
+  std::shared_ptr<Home> HomeFor(EndpointId endpoint);
+
+  // `on_event` gets the endpoint's failure, and its peer's withdrawals.
+  absl::StatusOr<EndpointId> Connect(
+      std::string_view address,
+      std::function<void(const BackendEvent&)> on_event);
+  void Disconnect(EndpointId endpoint);
+
+  // Each returns false if the backend is full for now. Otherwise `done` has
+  // been taken, and is called when the op completes.
+  absl::StatusOr<bool> Send(OpId op, EndpointId endpoint, uint64_t tag,
+                            size_t length, const Loan& loan, Callback& done);
+  absl::StatusOr<bool> SendInPlace(OpId op, EndpointId endpoint, uint64_t tag,
+                                   size_t length, MemoryId peer_memory,
+                                   Callback& done);
+  absl::StatusOr<bool> Receive(OpId op, uint64_t tag, size_t length,
+                               const Loan& loan, Callback& done);
+  OpId NewOp() { return ++last_op_; }
+  // Does nothing if the receive has completed.
+  void CancelReceive(OpId op);
+  // The op's callback will not be called. Its loan stays until it completes.
+  void Abandon(OpId op);
+
+  absl::Status PostControlReceives();
+  // Returns whether anything moved.
+  bool Progress();
+  bool has_endpoints() const { return !endpoints_.empty(); }
+  // Whether some control receive could not be posted.
+  bool lacks_control_receives() const {
+    return control_leases_.size() < control_receives_;
+  }
+
+ private:
+  class BackendHome;
+
+  struct Op {
+    Loan loan;
+    Callback done;
+  };
+
+  absl::StatusOr<bool> Track(absl::StatusOr<bool> posted, OpId op,
+                             const Loan& loan, Callback& done);
+  void OnControlReceived(const BackendEvent& event);
+
+  Context& context_;
+  std::string name_;
+  std::shared_ptr<Backend> backend_;  // Homes watch it, but only this owns it.
+  BackendTraits traits_;
+  size_t control_receives_;
+  BundleHandler on_bundle_;
+  std::shared_ptr<Home> home_;
+  absl::flat_hash_map<EndpointId, std::function<void(const BackendEvent&)>>
+      endpoints_;
+  absl::flat_hash_map<EndpointId, std::shared_ptr<BackendHome>> shared_homes_;
+  absl::flat_hash_map<OpId, Op> ops_;
+  std::map<OpId, Lease> control_leases_;
+  OpId last_op_ = 0;
+  std::vector<BackendEvent> events_;
+};
+
+}  // namespace kvf
+
+#endif  // KVFERRY_TRANSFER_AGENT_LINK_TRANSPORT_H_
