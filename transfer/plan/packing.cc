@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "transfer/plan/limits.h"
+
 namespace kvf {
 namespace {
 
@@ -107,6 +109,13 @@ uint64_t PackSpans(std::span<const kvf_span> spans, Writer& out) {
 }
 
 }  // namespace
+
+uint64_t DecodedBytesBound(uint64_t packed_bytes, uint64_t weight) {
+  const uint64_t descriptors = std::min(weight, kMaxDescriptors);
+  const uint64_t strided = std::min(
+      {weight / kStridedWeight, packed_bytes / 5, kMaxStridedDescriptors});
+  return 64 * descriptors + 384 * strided + (68 << 10);
+}
 
 PackedList Pack(const kvf_list& list) {
   Writer out;

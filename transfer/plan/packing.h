@@ -19,6 +19,11 @@ struct PackedList {
 
 inline constexpr uint64_t kBytesPerWeight = 64;
 
+// The most heap that unpacking and admitting a list of this announced size and
+// weight can take at once, whatever its bytes hold. It includes the CopyList
+// that results, but not the packed bytes themselves.
+uint64_t DecodedBytesBound(uint64_t packed_bytes, uint64_t weight);
+
 // Joins adjacent spans on the way.
 PackedList Pack(const kvf_list& list);
 
