@@ -12,6 +12,7 @@
 #include "absl/strings/escaping.h"
 #include "gtest/gtest.h"
 #include "orchestration/session/codec.h"
+#include "transfer/plan/byte_model.h"
 #include "transfer/plan/packing.h"
 #include "transfer/protocol/chunk_frame.h"
 #include "transfer/protocol/codec.h"
@@ -165,7 +166,7 @@ std::map<std::string, Sample> Samples() {
       {"descriptors",
        {Pack({spans, 3, strided, 2}).bytes,
         [](auto& bytes) {
-          return Pack(UnpackedList::From(bytes, 256)->view()).bytes;
+          return Pack(DecodedList(*PackedView::From(bytes, 256)).view()).bytes;
         }}},
       {"agent_info",
        {EncodeAgentInfo({.features = {"later"},

@@ -159,7 +159,7 @@ const RegionTable& Regions() {
 constexpr kvf_span kGranted[] = {{1, 0, 100}, {1, 120, 392}, {2, 0, 400}};
 
 // A list too long for the model must still stay inside its regions.
-bool CheckBoundsOnly(const kvf_list& list, const RegionTable& regions) {
+bool CheckBoundsOnly(const PackedView& list, const RegionTable& regions) {
   const auto resolved = Resolve(list, regions, KVF_NOT_GRANTED);
   if (!resolved.ok())
     return Refused(resolved.status(), {KVF_NOT_GRANTED, KVF_OUT_OF_RANGE});
@@ -180,18 +180,19 @@ bool RunPackedList(std::string_view input) {
   static const Addresses granted =
       AddressesOf({kGranted, std::size(kGranted)}, Regions()).value();
 
-  const auto unpacked = UnpackedList::From(input, kMaxWeight);
+  const auto unpacked = PackedView::From(input, kMaxWeight);
   if (!unpacked.ok()) return Refused(unpacked.status(), {KVF_CORRUPTED});
-  const kvf_list list = unpacked->view();
+  const DecodedList decoded(*unpacked);
+  const kvf_list list = decoded.view();
   KVF_REQUIRE(HasStrided(input) == (list.strided_count > 0));
-  const absl::StatusOr<uint64_t> bytes = MeasureList(list);
+  const absl::StatusOr<uint64_t> bytes = MeasureList(*unpacked);
   if (!bytes.ok()) return Refused(bytes.status(), {KVF_OUT_OF_RANGE});
   KVF_REQUIRE(Pack(list).weight <= kMaxWeight);
   if (*bytes > kMostModelledBytes)
-    return CheckBoundsOnly(list, territory.regions());
+    return CheckBoundsOnly(*unpacked, territory.regions());
 
   const std::optional<Addresses> named = AddressesOf(list, territory.regions());
-  const absl::StatusOr<CopyList> admitted = territory.Admit(list);
+  const absl::StatusOr<CopyList> admitted = territory.Admit(*unpacked);
   KVF_REQUIRE(admitted.ok() ==
               (named && AllAmong(*named, granted) && !HasRepeat(*named)));
   if (!admitted.ok()) {

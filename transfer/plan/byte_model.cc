@@ -64,6 +64,21 @@ Addresses AddressesOf(const CopyList& list) {
   return {addresses.begin(), addresses.end()};
 }
 
+DecodedList::DecodedList(const PackedView& packed) {
+  const auto keep_spans = [&](std::span<const kvf_span> spans) {
+    spans_.insert(spans_.end(), spans.begin(), spans.end());
+    return absl::OkStatus();
+  };
+  const auto keep_strided = [&](const kvf_strided& strided,
+                                const SharedOffsets& offsets) {
+    strided_.push_back(strided);
+    offsets_.push_back(offsets);
+    return absl::OkStatus();
+  };
+  packed.ForSpans(keep_spans).IgnoreError();
+  packed.ForStrided(keep_strided).IgnoreError();
+}
+
 bool HasRepeat(Addresses addresses) {
   std::ranges::sort(addresses);
   return std::ranges::adjacent_find(addresses) != addresses.end();

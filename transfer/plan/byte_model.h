@@ -19,6 +19,21 @@ std::optional<Addresses> AddressesOf(const kvf_list& list,
                                      const RegionTable& regions);
 Addresses AddressesOf(const CopyList& list);
 
+// A packed list as the arrays that were packed.
+class DecodedList {
+ public:
+  explicit DecodedList(const PackedView& packed);
+
+  kvf_list view() const {
+    return {spans_.data(), spans_.size(), strided_.data(), strided_.size()};
+  }
+
+ private:
+  std::vector<kvf_span> spans_;
+  std::vector<kvf_strided> strided_;  // These point into `offsets_`.
+  std::vector<SharedOffsets> offsets_;
+};
+
 bool HasRepeat(Addresses addresses);
 bool AllAmong(const Addresses& addresses, Addresses allowed);
 

@@ -73,7 +73,9 @@ CopyList::CopyList(kvf_memory memory, std::vector<Extent> extents,
   std::erase_if(patterns_,
                 [](const Pattern& pattern) { return pattern.bytes() == 0; });
   for (Pattern& pattern : patterns_) pattern.shape = pattern.shape.Simplified();
-  for (size_t i = 0; i < extents_.size() + patterns_.size(); ++i) {
+  const size_t items = extents_.size() + patterns_.size();
+  milestones_.reserve((items + kItemsPerMilestone - 1) / kItemsPerMilestone);
+  for (size_t i = 0; i < items; ++i) {
     if (i % kItemsPerMilestone == 0) milestones_.push_back(bytes_);
     bytes_ += ItemBytes(i);
   }

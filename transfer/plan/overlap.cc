@@ -1,8 +1,13 @@
 #include "transfer/plan/overlap.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <functional>
+#include <numeric>
 #include <span>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "transfer/plan/limits.h"
@@ -10,8 +15,8 @@
 namespace kvf {
 namespace {
 
-// A bitmap may be as large as the extents themselves.
-constexpr uint64_t kBitsPerExtent = 8 * sizeof(Extent);
+static_assert(sizeof(Extent) <= kOverlapBytesPerEntry);
+constexpr uint64_t kBitsPerExtent = 8 * kOverlapBytesPerEntry;
 
 // Marks the units of 2^shift bytes, counted from `low`, that each extent
 // covers.
@@ -64,35 +69,177 @@ std::optional<uint64_t> AmongExtents(std::span<const Extent> extents) {
   return BySorting(extents);
 }
 
-// An extent, or one entry of a pattern, by its bounds.
-struct Item {
-  Extent bounds;
-  const Shape* shape;
+// How to visit a shape's runs in order of address. The first `nested` of `dims`
+// make a sequence of runs that only ascends. A shape whose own dims interleave
+// has one such sequence for each index of the remaining dims.
+struct RunOrder {
+  std::array<uint8_t, KVF_MAX_DIMS> dims{};  // The fastest first.
+  uint8_t nested = 0;
 };
+static_assert(sizeof(RunOrder) <= kOverlapBytesPerPattern);
 
-absl::StatusOr<std::optional<uint64_t>> AmongRuns(std::span<const Item> items,
-                                                  uint64_t& runs_left) {
-  std::vector<Extent> runs;
-  for (const Item& item : items) {
-    if (item.shape == nullptr) {
-      runs.push_back(item.bounds);
-      continue;
+// Chooses the order with the fewest sequences.
+RunOrder OrderOf(const Shape& shape) {
+  std::array<uint8_t, KVF_MAX_DIMS> by_stride{};
+  std::iota(by_stride.begin(), by_stride.end(), 0);
+  std::ranges::sort(by_stride, {}, [&](uint8_t dim) {
+    return std::pair(dim >= shape.rank, shape.dims[dim].stride);
+  });
+  RunOrder best;
+  uint64_t longest = 0;
+  for (uint32_t left_out = 0;
+       left_out < 1U << shape.rank && longest < shape.runs(); ++left_out) {
+    RunOrder order;
+    uint64_t reach = shape.run;
+    uint64_t runs = 1;
+    for (uint32_t i = 0, back = shape.rank; i < shape.rank; ++i) {
+      const kvf_dim& dim = shape.dims[by_stride[i]];
+      if ((left_out >> i & 1) != 0 || dim.stride < reach) {
+        order.dims[--back] = by_stride[i];
+        continue;
+      }
+      order.dims[order.nested++] = by_stride[i];
+      reach += (dim.count - 1) * dim.stride;
+      runs *= dim.count;
     }
-    const uint64_t count = item.shape->runs();
-    if (count > runs_left) {
+    if (runs > longest) std::tie(best, longest) = std::pair(order, runs);
+  }
+  return best;
+}
+
+// Visits a list's runs in order of address, by merging ascending sequences.
+class RunMerge {
+ public:
+  using Overlap = absl::StatusOr<std::optional<uint64_t>>;
+
+  explicit RunMerge(const CopyList& list)
+      : extents_(list.extents()), patterns_(list.patterns()) {
+    size_t entries = extents_.size();
+    orders_.reserve(patterns_.size());
+    for (const Pattern& pattern : patterns_) {
+      entries += pattern.offsets->size();
+      if (orders_.emplace_back(OrderOf(pattern.shape)).nested <
+          pattern.shape.rank)
+        next_ = kSpareCursors;
+    }
+    cursors_.reserve(next_ + entries);
+    cursors_.resize(next_);
+    uint32_t item = 0;
+    for (const Extent& extent : extents_)
+      cursors_.push_back({extent.address, item++});
+    for (const Pattern& pattern : patterns_) {
+      for (const uint64_t offset : *pattern.offsets)
+        cursors_.push_back({pattern.base + offset, item});
+      ++item;
+    }
+    std::ranges::sort(std::span(cursors_).subspan(next_), {}, &Cursor::address);
+  }
+
+  Overlap Find() {
+    uint64_t end = 0;  // Of the last run that was visited.
+    while (active_ > 0 || next_ < cursors_.size()) {
+      const bool begins =
+          next_ < cursors_.size() &&
+          (active_ == 0 || cursors_[next_].address <= cursors_[0].address);
+      const Cursor cursor = cursors_[begins ? next_++ : 0];
+      if (cursor.address < end) return cursor.address;
+      if (cursor.item < extents_.size()) {
+        end = cursor.address + extents_[cursor.item].length;
+      } else if (!begins) {
+        end = cursor.address + ShapeOf(cursor).run;
+        AdvanceLowest();
+      } else if (Overlap overlap = Begin(cursor); !overlap.ok() || *overlap) {
+        return overlap;
+      }
+    }
+    return std::nullopt;
+  }
+
+ private:
+  // The next run of an extent, or of a sequence of one entry of a pattern.
+  struct Cursor {
+    uint64_t address = 0;
+    uint32_t item = 0;  // Counting extents and then patterns.
+    uint32_t runs_visited = 0;
+  };
+  static_assert(sizeof(Cursor) <= kOverlapBytesPerEntry);
+  // Enough for any one shape of two dims that is within the limit on runs.
+  static constexpr size_t kSpareCursors = kOverlapSpareBytes / sizeof(Cursor);
+  static_assert(kSpareCursors * kSpareCursors >= kMaxDescriptors);
+
+  const Shape& ShapeOf(const Cursor& cursor) const {
+    return patterns_[cursor.item - extents_.size()].shape;
+  }
+
+  // Adds the sequences of a pattern's entry to the merge, if it needs them.
+  Overlap Begin(const Cursor& entry) {
+    const Shape& shape = ShapeOf(entry);
+    const RunOrder& order = orders_[entry.item - extents_.size()];
+    const bool alone = active_ == 0 && (next_ == cursors_.size() ||
+                                        cursors_[next_].address >=
+                                            entry.address + shape.reach());
+    if (alone && order.nested == shape.rank) return std::nullopt;
+
+    if (shape.runs() > runs_left_) {
       return Error(KVF_RESOURCE_EXHAUSTED,
                    "strided descriptors interleave in over ", kMaxDescriptors,
                    " runs, too many to check for overlap; describe what "
                    "interleaves as one shape");
     }
-    runs_left -= count;
-    for (uint64_t i = 0; i < count; ++i) {
-      runs.push_back(
-          {item.bounds.address + item.shape->RunOffset(i), item.shape->run});
+    runs_left_ -= shape.runs();
+    Shape starts;
+    for (uint32_t i = order.nested; i < shape.rank; ++i) {
+      const kvf_dim& dim = starts.dims[starts.rank++] =
+          shape.dims[order.dims[i]];
+      if (dim.stride < shape.run) return entry.address + dim.stride;
+    }
+    if (starts.runs() > next_ - active_) {
+      return Error(KVF_RESOURCE_EXHAUSTED,
+                   "shapes whose own dims interleave make over ", kSpareCursors,
+                   " sequences of runs at once, too many to check for overlap; "
+                   "move a dim into the offsets");
+    }
+    for (uint64_t i = 0; i < starts.runs(); ++i)
+      Push({entry.address + starts.RunOffset(i), entry.item});
+    return std::nullopt;
+  }
+
+  void Push(const Cursor& cursor) {
+    cursors_[active_++] = cursor;
+    std::ranges::push_heap(std::span(cursors_).first(active_), std::greater(),
+                           &Cursor::address);
+  }
+
+  void AdvanceLowest() {
+    std::ranges::pop_heap(std::span(cursors_).first(active_), std::greater(),
+                          &Cursor::address);
+    Cursor cursor = cursors_[--active_];
+    const Shape& shape = ShapeOf(cursor);
+    const RunOrder& order = orders_[cursor.item - extents_.size()];
+    uint32_t index = ++cursor.runs_visited;
+    for (uint32_t i = 0; i < order.nested; ++i) {
+      const kvf_dim& dim = shape.dims[order.dims[i]];
+      const auto count = static_cast<uint32_t>(dim.count);
+      if (index % count != 0) {
+        cursor.address += dim.stride;
+        return Push(cursor);
+      }
+      cursor.address -= (count - 1) * dim.stride;
+      index /= count;
     }
   }
-  return AmongExtents(runs);
-}
+
+  std::span<const Extent> extents_;
+  std::span<const Pattern> patterns_;
+  std::vector<RunOrder> orders_;
+  // The first `active_` are a heap of the sequences that have begun. Those from
+  // `next_` are the entries that have not, sorted. The heap grows into the room
+  // that they leave.
+  std::vector<Cursor> cursors_;
+  size_t active_ = 0;
+  size_t next_ = 0;
+  uint64_t runs_left_ = kMaxDescriptors;
+};
 
 }  // namespace
 
@@ -109,39 +256,7 @@ bool IsNested(uint64_t run, std::span<const kvf_dim> dims) {
 
 absl::StatusOr<std::optional<uint64_t>> FindOverlap(const CopyList& list) {
   if (list.patterns().empty()) return AmongExtents(list.extents());
-
-  std::vector<Item> items;
-  for (const Extent& extent : list.extents())
-    items.push_back({extent, nullptr});
-  for (const Pattern& pattern : list.patterns()) {
-    const uint64_t reach = pattern.shape.reach();
-    for (const uint64_t offset : *pattern.offsets)
-      items.push_back({{pattern.base + offset, reach}, &pattern.shape});
-  }
-  std::ranges::sort(items, {},
-                    [](const Item& item) { return item.bounds.address; });
-
-  uint64_t runs_left = kMaxDescriptors;
-  const Shape* known_nested = nullptr;
-  for (size_t first = 0, next = 0; first < items.size(); first = next) {
-    uint64_t end = items[first].bounds.address + 1;
-    for (; next < items.size() && items[next].bounds.address < end; ++next) {
-      end =
-          std::max(end, items[next].bounds.address + items[next].bounds.length);
-    }
-    const Shape* shape = items[first].shape;
-    if (next - first == 1 &&
-        (shape == nullptr || shape == known_nested ||
-         IsNested(shape->run, {shape->dims.data(), shape->rank}))) {
-      known_nested = shape;
-      continue;
-    }
-    KVF_ASSIGN_OR_RETURN(
-        const auto overlap,
-        AmongRuns(std::span(items).subspan(first, next - first), runs_left));
-    if (overlap) return overlap;
-  }
-  return std::nullopt;
+  return RunMerge(list).Find();
 }
 
 }  // namespace kvf

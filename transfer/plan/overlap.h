@@ -14,8 +14,14 @@ namespace kvf {
 // of the shape's runs overlap.
 bool IsNested(uint64_t run, std::span<const kvf_dim> dims);
 
-// An address that the list names twice, if there is one. A pattern is expanded
-// into runs only where it interleaves with another; too much of that is
+// The heap that FindOverlap takes: for each extent and each offset of a
+// pattern, for each pattern, and once if there are any patterns.
+inline constexpr uint64_t kOverlapBytesPerEntry = 16;
+inline constexpr uint64_t kOverlapBytesPerPattern = 7;
+inline constexpr uint64_t kOverlapSpareBytes = 64 << 10;
+
+// An address that the list names twice, if there is one. A pattern's runs are
+// visited only where it interleaves with something; too much of that is
 // refused.
 absl::StatusOr<std::optional<uint64_t>> FindOverlap(const CopyList& list);
 

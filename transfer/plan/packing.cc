@@ -1,15 +1,18 @@
 #include "transfer/plan/packing.h"
 
 #include <algorithm>
-#include <span>
+#include <array>
+#include <memory>
+#include <vector>
 
-#include "transfer/plan/limits.h"
+#include "transfer/plan/overlap.h"
 
 namespace kvf {
 namespace {
 
 constexpr uint64_t kStridedWeight = 6;
 constexpr size_t kLongestVarint = 10;
+constexpr size_t kShortestPackedStrided = 5;
 
 class Writer {
  public:
@@ -55,6 +58,7 @@ class Reader {
     bytes_ = {};
     return 0;
   }
+  std::string_view rest() const { return bytes_; }
   size_t left() const { return bytes_.size(); }
   bool failed() const { return failed_; }
 
@@ -108,13 +112,46 @@ uint64_t PackSpans(std::span<const kvf_span> spans, Writer& out) {
   return weight;
 }
 
+// Reads as far as the descriptor's offsets.
+kvf_strided ReadShape(Reader& in) {
+  kvf_strided strided{.region = in.Get(),
+                      .base = in.Get(),
+                      .run = in.Get(),
+                      .dim_count = in.GetAtMost(KVF_MAX_DIMS)};
+  for (kvf_dim& dim : std::span(strided.dims, strided.dim_count))
+    dim = {in.Get(), in.Get()};
+  return strided;
+}
+
+// `region` is the previous span's.
+[[gnu::always_inline]] inline kvf_span ReadSpan(Reader& in, uint64_t& region) {
+  const uint64_t head = in.Get();
+  if ((head & 1) != 0) region = in.Get();
+  return {region, in.Get(), head >> 1};
+}
+
 }  // namespace
 
 uint64_t DecodedBytesBound(uint64_t packed_bytes, uint64_t weight) {
-  const uint64_t descriptors = std::min(weight, kMaxDescriptors);
-  const uint64_t strided = std::min(
-      {weight / kStridedWeight, packed_bytes / 5, kMaxStridedDescriptors});
-  return 64 * descriptors + 384 * strided + (68 << 10);
+  // An extent or an offset, and its part of the overlap check. CopyList adds a
+  // milestone of 8 bytes for every 64 items.
+  constexpr uint64_t kPerDescriptor = sizeof(Extent) + kOverlapBytesPerEntry;
+  // The two blocks that hold offsets: 40 bytes, and 24 of overhead for each.
+  constexpr uint64_t kPerStrided =
+      sizeof(Pattern) + 88 + kOverlapBytesPerPattern + 1;
+  // Error messages, and the overhead of the few large blocks.
+  constexpr uint64_t kPerList = 2 << 10;
+
+  // Weight costs the most when it is spent on strided descriptors.
+  static_assert(kPerStrided >= kStridedWeight * (kPerDescriptor + 1));
+  const uint64_t strided =
+      std::min({weight / kStridedWeight, packed_bytes / kShortestPackedStrided,
+                kMaxStridedDescriptors});
+  const uint64_t descriptors =
+      std::min(weight - strided * kStridedWeight, kMaxDescriptors);
+  return descriptors * kPerDescriptor + descriptors / 8 +
+         strided * kPerStrided + (strided > 0 ? kOverlapSpareBytes : 0) +
+         kPerList;
 }
 
 PackedList Pack(const kvf_list& list) {
@@ -126,48 +163,75 @@ PackedList Pack(const kvf_list& list) {
 
 bool HasStrided(std::string_view packed) { return Reader(packed).Get() != 0; }
 
-absl::StatusOr<UnpackedList> UnpackedList::From(std::string_view packed,
-                                                uint64_t max_weight) {
+absl::StatusOr<PackedView> PackedView::From(std::string_view packed,
+                                            uint64_t max_weight) {
   Reader in(packed);
-  UnpackedList list;
-  const uint64_t strided_count =
+  PackedView list;
+  ListSize& size = list.size_;
+  size.strided =
       in.GetAtMost(std::min<uint64_t>(max_weight / kStridedWeight, in.left()));
-  uint64_t weight_left = max_weight - strided_count * kStridedWeight;
-  while (list.strided_.size() < strided_count && !in.failed()) {
-    kvf_strided strided{.region = in.Get(),
-                        .base = in.Get(),
-                        .run = in.Get(),
-                        .dim_count = in.GetAtMost(KVF_MAX_DIMS)};
-    for (kvf_dim& dim : std::span(strided.dims, strided.dim_count))
-      dim = {in.Get(), in.Get()};
-    if (const uint64_t fresh =
-            in.GetAtMost(std::min<uint64_t>(weight_left, in.left()) + 1);
-        fresh > 0) {
-      for (uint64_t& offset : list.offsets_.emplace_back(fresh - 1))
-        offset = in.Get();
-    }
-    if (list.offsets_.empty() || list.offsets_.back().size() > weight_left) {
+  const uint64_t most_descriptors = max_weight - size.strided * kStridedWeight;
+  list.strided_ = in.rest();
+  uint64_t offset_count = 0;
+  for (uint64_t i = 0; i < size.strided && !in.failed(); ++i) {
+    kvf_strided strided = ReadShape(in);
+    // Zero shares the previous descriptor's offsets.
+    if (const uint64_t fresh = in.GetAtMost(in.left()); fresh > 0) {
+      offset_count = fresh - 1;
+      for (uint64_t left = offset_count; left > 0; --left) in.Get();
+    } else if (i == 0) {
       in.Fail();
-      break;
     }
-    strided.offsets = list.offsets_.back().data();
-    strided.offset_count = list.offsets_.back().size();
-    weight_left -= strided.offset_count;
-    list.strided_.push_back(strided);
+    if (offset_count > most_descriptors - size.descriptors) in.Fail();
+    strided.offset_count = offset_count;
+    size.descriptors += offset_count;
+    size.bytes = SaturatingAdd(size.bytes, BytesOf(strided));
   }
 
-  list.spans_.reserve(std::min<uint64_t>(weight_left, in.left() / 2));
+  list.spans_ = in.rest();
   for (uint64_t region = 0;
-       in.left() > 0 && list.spans_.size() < weight_left;) {
-    const uint64_t head = in.Get();
-    if ((head & 1) != 0) region = in.Get();
-    list.spans_.push_back({region, in.Get(), head >> 1});
+       in.left() > 0 && size.descriptors < most_descriptors;) {
+    size.bytes = SaturatingAdd(size.bytes, ReadSpan(in, region).length);
+    ++size.descriptors;
+    ++list.span_count_;
   }
   if (in.failed() || in.left() > 0) {
     return Error(KVF_CORRUPTED,
                  "the descriptor list is malformed, or longer than announced");
   }
   return list;
+}
+
+absl::Status PackedView::ForSpans(
+    absl::FunctionRef<absl::Status(std::span<const kvf_span>)> visit) const {
+  std::array<kvf_span, 128> batch;
+  Reader in(spans_);
+  for (uint64_t region = 0; in.left() > 0;) {
+    size_t count = 0;
+    while (count < batch.size() && in.left() > 0)
+      batch[count++] = ReadSpan(in, region);
+    KVF_RETURN_IF_ERROR(visit({batch.data(), count}));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status PackedView::ForStrided(
+    absl::FunctionRef<absl::Status(const kvf_strided&, const SharedOffsets&)>
+        visit) const {
+  Reader in(strided_);
+  SharedOffsets offsets;
+  for (uint64_t i = 0; i < size_.strided; ++i) {
+    kvf_strided strided = ReadShape(in);
+    if (const uint64_t fresh = in.Get(); fresh > 0) {
+      auto read = std::make_shared<std::vector<uint64_t>>(fresh - 1);
+      for (uint64_t& offset : *read) offset = in.Get();
+      offsets = std::move(read);
+    }
+    strided.offsets = offsets->data();
+    strided.offset_count = offsets->size();
+    KVF_RETURN_IF_ERROR(visit(strided, offsets));
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace kvf

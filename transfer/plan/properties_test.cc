@@ -123,15 +123,20 @@ TEST(Resolve, LeavesNoEmptyOrAdjacentExtents) {
 TEST(Packing, KeepsAListsMeaningAndHoldsItToItsWeight) {
   ForEachList([](RandomList& list) {
     const PackedList packed = Pack(list.view());
-    const UnpackedList unpacked =
-        UnpackedList::From(packed.bytes, packed.weight).value();
-    EXPECT_EQ(AddressesOf(unpacked.view(), kRegions),
-              AddressesOf(list.view(), kRegions));
+    const PackedView view =
+        PackedView::From(packed.bytes, packed.weight).value();
+    const auto expected = AddressesOf(list.view(), kRegions);
+    EXPECT_EQ(AddressesOf(DecodedList(view).view(), kRegions), expected);
+    EXPECT_EQ(MeasureList(view), MeasureList(list.view()));
+    const auto resolved = Resolve(view, kRegions, KVF_INVALID_HANDLE);
+    EXPECT_EQ(
+        resolved.ok() ? std::optional(AddressesOf(*resolved)) : std::nullopt,
+        expected);
     if (packed.weight == 0) return false;
-    EXPECT_FALSE(UnpackedList::From(packed.bytes, packed.weight - 1).ok());
+    EXPECT_FALSE(PackedView::From(packed.bytes, packed.weight - 1).ok());
     EXPECT_FALSE(
-        UnpackedList::From(packed.bytes.substr(0, packed.bytes.size() - 1),
-                           packed.weight)
+        PackedView::From(packed.bytes.substr(0, packed.bytes.size() - 1),
+                         packed.weight)
             .ok());
     return HasStrided(packed.bytes);
   });
@@ -143,6 +148,26 @@ TEST(Overlap, IsFoundExactlyWhenAByteIsNamedTwice) {
     if (!resolved.ok()) return false;
     const Addresses named = AddressesOf(*resolved);
     const std::optional<uint64_t> overlap = FindOverlap(*resolved).value();
+    EXPECT_EQ(overlap.has_value(), HasRepeat(named));
+    EXPECT_TRUE(!overlap || std::ranges::count(named, *overlap) > 1);
+    return overlap.has_value();
+  });
+}
+
+TEST(Overlap, IsFoundExactlyAmongShapesWhoseOwnDimsInterleave) {
+  ForEachList([](RandomList& random) {
+    std::vector<Pattern> patterns(1 + random.Below(2));
+    for (Pattern& pattern : patterns) {
+      pattern.shape.run = 1 + random.Below(2);
+      pattern.shape.rank = random.Below(KVF_MAX_DIMS + 1);
+      for (kvf_dim& dim : pattern.shape.dims)
+        dim = {2 + random.Below(4) / 3, random.Below(2000)};
+      pattern.offsets = std::make_shared<std::vector<uint64_t>>(
+          std::vector{random.Below(4000), random.Below(4000)});
+    }
+    const CopyList list({}, {{random.Below(4000), 3}}, patterns);
+    const Addresses named = AddressesOf(list);
+    const std::optional<uint64_t> overlap = FindOverlap(list).value();
     EXPECT_EQ(overlap.has_value(), HasRepeat(named));
     EXPECT_TRUE(!overlap || std::ranges::count(named, *overlap) > 1);
     return overlap.has_value();

@@ -6,33 +6,16 @@
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "transfer/plan/limits.h"
+#include "transfer/plan/measure.h"
 
 namespace kvf {
 namespace {
 
-// Arithmetic that sticks at a value beyond every limit instead of wrapping.
-uint64_t Add(uint64_t a, uint64_t b) {
-  return a > UINT64_MAX - b ? UINT64_MAX : a + b;
-}
-
-uint64_t Multiply(uint64_t a, uint64_t b) {
-  uint64_t product = 0;
-  return __builtin_mul_overflow(a, b, &product) ? UINT64_MAX : product;
-}
-
-uint64_t BytesOf(const kvf_strided& strided) {
-  uint64_t bytes = Multiply(strided.run, strided.offset_count);
-  for (size_t i = 0; i < strided.dim_count; ++i)
-    bytes = Multiply(bytes, strided.dims[i].count);
-  return bytes;
-}
-
 uint64_t ReachOf(const kvf_strided& strided) {
   uint64_t reach = strided.run;
   for (size_t i = 0; i < strided.dim_count; ++i) {
-    reach =
-        Add(reach, Multiply(strided.dims[i].count - 1, strided.dims[i].stride));
+    reach = SaturatingAdd(reach, SaturatingMultiply(strided.dims[i].count - 1,
+                                                    strided.dims[i].stride));
   }
   return reach;
 }
@@ -76,64 +59,70 @@ class RegionFinder {
 };
 
 absl::Status Outside(uint64_t offset, uint64_t length, const Region& region) {
-  return Error(
-      KVF_OUT_OF_RANGE, length, " bytes at offset ", offset,
-      Add(offset, length) == UINT64_MAX ? " overflow, and lie" : " lie",
-      " outside their region of ", region.length, " bytes");
+  return Error(KVF_OUT_OF_RANGE, length, " bytes at offset ", offset,
+               SaturatingAdd(offset, length) == UINT64_MAX
+                   ? " overflow, and lie"
+                   : " lie",
+               " outside their region of ", region.length, " bytes");
 }
 
-absl::StatusOr<std::vector<Extent>> ResolveSpans(const kvf_list& list,
-                                                 RegionFinder& finder) {
-  std::vector<Extent> extents(list.span_count);
-  for (size_t i = 0; i < list.span_count; ++i) {
-    const kvf_span& span = list.spans[i];
-    if (!finder.At(span.region))
-      KVF_RETURN_IF_ERROR(Annotate(finder.MoveTo(span.region), "span ", i));
-    const Region& region = finder.region();
-    if (Add(span.offset, span.length) > region.length) {
-      return Annotate(Outside(span.offset, span.length, region), "span ", i);
-    }
-    extents[i] = {region.address + span.offset, span.length};
+// Builds a CopyList from a list's spans, and then its strided descriptors.
+class Resolver {
+ public:
+  Resolver(const RegionTable& regions, kvf_code unknown, size_t spans,
+           size_t strided)
+      : finder_(regions, unknown), extents_(spans) {
+    patterns_.reserve(strided);
   }
-  return extents;
-}
 
-absl::StatusOr<std::vector<Pattern>> ResolveStrided(const kvf_list& list,
-                                                    RegionFinder& finder) {
-  std::vector<Pattern> patterns;
-  const uint64_t* copied_from = nullptr;
-  SharedOffsets offsets;
-  uint64_t furthest = 0;
-  for (size_t i = 0; i < list.strided_count; ++i) {
-    const kvf_strided& strided = list.strided[i];
-    KVF_RETURN_IF_ERROR(
-        Annotate(finder.MoveTo(strided.region), "strided descriptor ", i));
-    if (BytesOf(strided) == 0) continue;
-    if (strided.offsets != copied_from ||
-        strided.offset_count != offsets->size()) {
-      copied_from = strided.offsets;
-      offsets = std::make_shared<std::vector<uint64_t>>(
-          copied_from, copied_from + strided.offset_count);
-      furthest = std::ranges::max(*offsets);
+  absl::Status AddSpans(std::span<const kvf_span> spans) {
+    size_t i = spans_added_;
+    for (const kvf_span& span : spans) {
+      if (!finder_.At(span.region))
+        KVF_RETURN_IF_ERROR(Annotate(finder_.MoveTo(span.region), "span ", i));
+      const Region& region = finder_.region();
+      if (SaturatingAdd(span.offset, span.length) > region.length)
+        return Annotate(Outside(span.offset, span.length, region), "span ", i);
+      extents_[i++] = {region.address + span.offset, span.length};
     }
-    const Region& region = finder.region();
-    const uint64_t last = Add(strided.base, furthest);
-    if (Add(last, ReachOf(strided)) > region.length) {
+    spans_added_ = i;
+    return absl::OkStatus();
+  }
+
+  // `offsets` holds the descriptor's offsets, unless it names no bytes.
+  absl::Status AddStrided(const kvf_strided& strided,
+                          const SharedOffsets& offsets) {
+    const size_t i = strided_added_++;
+    KVF_RETURN_IF_ERROR(
+        Annotate(finder_.MoveTo(strided.region), "strided descriptor ", i));
+    if (BytesOf(strided) == 0) return absl::OkStatus();
+    if (patterns_.empty() || patterns_.back().offsets != offsets)
+      furthest_offset_ = std::ranges::max(*offsets);
+    const Region& region = finder_.region();
+    const uint64_t last = SaturatingAdd(strided.base, furthest_offset_);
+    if (SaturatingAdd(last, ReachOf(strided)) > region.length) {
       return Annotate(Outside(last, ReachOf(strided), region),
                       "strided descriptor ", i);
     }
     Shape shape{.run = strided.run,
                 .rank = static_cast<uint32_t>(strided.dim_count)};
     std::copy_n(strided.dims, strided.dim_count, shape.dims.begin());
-    patterns.push_back({region.address + strided.base, shape, offsets});
+    patterns_.push_back({region.address + strided.base, shape, offsets});
+    return absl::OkStatus();
   }
-  return patterns;
-}
 
-absl::Status TooMany(uint64_t count, uint64_t limit, const char* what) {
-  return Error(KVF_RESOURCE_EXHAUSTED, count, what, " are over the limit of ",
-               limit, " a write");
-}
+  CopyList Finish() && {
+    return {finder_.memory(), std::move(extents_), std::move(patterns_)};
+  }
+
+ private:
+  RegionFinder finder_;
+  std::vector<Extent> extents_;
+  std::vector<Pattern> patterns_;
+  size_t spans_added_ = 0;
+  size_t strided_added_ = 0;
+  uint64_t furthest_offset_ = 0;
+};
 
 }  // namespace
 
@@ -142,12 +131,10 @@ absl::StatusOr<uint64_t> MeasureList(const kvf_list& list) {
       (list.strided_count > 0 && list.strided == nullptr)) {
     return Invalid("a list has a count but a null array");
   }
-  if (list.strided_count > kMaxStridedDescriptors) {
-    return TooMany(list.strided_count, kMaxStridedDescriptors,
-                   " strided descriptors");
-  }
-  uint64_t descriptors = list.span_count;
-  uint64_t bytes = 0;
+  // Each count is checked before the array that it counts is read.
+  ListSize size{.strided = list.strided_count};
+  KVF_RETURN_IF_ERROR(CheckLimits(size));
+  size.descriptors = list.span_count;
   for (size_t i = 0; i < list.strided_count; ++i) {
     const kvf_strided& strided = list.strided[i];
     if (strided.dim_count > KVF_MAX_DIMS) {
@@ -157,16 +144,19 @@ absl::StatusOr<uint64_t> MeasureList(const kvf_list& list) {
     if (strided.offset_count > 0 && strided.offsets == nullptr) {
       return Invalid("strided descriptor ", i, " has null offsets");
     }
-    descriptors = Add(descriptors, strided.offset_count);
-    bytes = Add(bytes, BytesOf(strided));
+    size.descriptors = SaturatingAdd(size.descriptors, strided.offset_count);
+    size.bytes = SaturatingAdd(size.bytes, BytesOf(strided));
   }
-  if (descriptors > kMaxDescriptors)
-    return TooMany(descriptors, kMaxDescriptors, " descriptors");
+  KVF_RETURN_IF_ERROR(CheckLimits(size));
   for (const kvf_span& span : std::span(list.spans, list.span_count))
-    bytes = Add(bytes, span.length);
-  if (bytes > kMaxWriteBytes)
-    return Error(KVF_OUT_OF_RANGE, "the lengths in the list overflow");
-  return bytes;
+    size.bytes = SaturatingAdd(size.bytes, span.length);
+  KVF_RETURN_IF_ERROR(CheckLimits(size));
+  return size.bytes;
+}
+
+absl::StatusOr<uint64_t> MeasureList(const PackedView& list) {
+  KVF_RETURN_IF_ERROR(CheckLimits(list.size()));
+  return list.size().bytes;
 }
 
 std::vector<uint64_t> RegionsOf(const kvf_list& list) {
@@ -187,11 +177,37 @@ std::vector<uint64_t> RegionsOf(const kvf_list& list) {
 absl::StatusOr<CopyList> Resolve(const kvf_list& list,
                                  const RegionTable& regions,
                                  kvf_code unknown_region) {
-  RegionFinder finder(regions, unknown_region);
-  KVF_ASSIGN_OR_RETURN(std::vector<Extent> extents, ResolveSpans(list, finder));
-  KVF_ASSIGN_OR_RETURN(std::vector<Pattern> patterns,
-                       ResolveStrided(list, finder));
-  return CopyList(finder.memory(), std::move(extents), std::move(patterns));
+  Resolver resolver(regions, unknown_region, list.span_count,
+                    list.strided_count);
+  KVF_RETURN_IF_ERROR(resolver.AddSpans({list.spans, list.span_count}));
+  const uint64_t* copied_from = nullptr;
+  SharedOffsets offsets;
+  for (const kvf_strided& strided :
+       std::span(list.strided, list.strided_count)) {
+    if (BytesOf(strided) > 0 && (strided.offsets != copied_from ||
+                                 strided.offset_count != offsets->size())) {
+      copied_from = strided.offsets;
+      offsets = std::make_shared<std::vector<uint64_t>>(
+          copied_from, copied_from + strided.offset_count);
+    }
+    KVF_RETURN_IF_ERROR(resolver.AddStrided(strided, offsets));
+  }
+  return std::move(resolver).Finish();
+}
+
+absl::StatusOr<CopyList> Resolve(const PackedView& list,
+                                 const RegionTable& regions,
+                                 kvf_code unknown_region) {
+  Resolver resolver(regions, unknown_region, list.span_count(),
+                    list.size().strided);
+  KVF_RETURN_IF_ERROR(list.ForSpans([&](std::span<const kvf_span> spans) {
+    return resolver.AddSpans(spans);
+  }));
+  KVF_RETURN_IF_ERROR(list.ForStrided(
+      [&](const kvf_strided& strided, const SharedOffsets& offsets) {
+        return resolver.AddStrided(strided, offsets);
+      }));
+  return std::move(resolver).Finish();
 }
 
 }  // namespace kvf

@@ -8,6 +8,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "transfer/base/status.h"
 #include "transfer/plan/copy_list.h"
+#include "transfer/plan/packing.h"
 
 namespace kvf {
 
@@ -27,12 +28,16 @@ inline bool SameMemory(kvf_memory a, kvf_memory b) {
 // The list's bytes, after the checks that need no regions: pointers, limits and
 // overflow. The other functions on lists assume that these have passed.
 absl::StatusOr<uint64_t> MeasureList(const kvf_list& list);
+absl::StatusOr<uint64_t> MeasureList(const PackedView& list);
 
 // The regions that the list names, each once.
 std::vector<uint64_t> RegionsOf(const kvf_list& list);
 
 // A region that is not in the table fails with `unknown_region`.
 absl::StatusOr<CopyList> Resolve(const kvf_list& list,
+                                 const RegionTable& regions,
+                                 kvf_code unknown_region);
+absl::StatusOr<CopyList> Resolve(const PackedView& list,
                                  const RegionTable& regions,
                                  kvf_code unknown_region);
 

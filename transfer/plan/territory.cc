@@ -36,11 +36,20 @@ absl::StatusOr<Territory> Territory::Create(std::span<const kvf_span> spans,
 
 absl::StatusOr<CopyList> Territory::Admit(const kvf_list& destination) const {
   KVF_RETURN_IF_ERROR(MeasureList(destination).status());
-  KVF_ASSIGN_OR_RETURN(CopyList list,
-                       Resolve(destination, regions_, KVF_NOT_GRANTED));
-  KVF_RETURN_IF_ERROR(CheckInside(list));
+  return AdmitResolved(Resolve(destination, regions_, KVF_NOT_GRANTED));
+}
+
+absl::StatusOr<CopyList> Territory::Admit(const PackedView& destination) const {
+  KVF_RETURN_IF_ERROR(MeasureList(destination).status());
+  return AdmitResolved(Resolve(destination, regions_, KVF_NOT_GRANTED));
+}
+
+absl::StatusOr<CopyList> Territory::AdmitResolved(
+    absl::StatusOr<CopyList> list) const {
+  KVF_RETURN_IF_ERROR(list.status());
+  KVF_RETURN_IF_ERROR(CheckInside(*list));
   KVF_ASSIGN_OR_RETURN(const std::optional<uint64_t> overlap,
-                       FindOverlap(list));
+                       FindOverlap(*list));
   if (overlap) return Invalid("destinations overlap at ", Describe(*overlap));
   return list;
 }

@@ -20,11 +20,14 @@ class Territory {
 
   // Resolves a destination, if it lies wholly inside and names no byte twice.
   absl::StatusOr<CopyList> Admit(const kvf_list& destination) const;
+  // Takes no more heap than DecodedBytesBound.
+  absl::StatusOr<CopyList> Admit(const PackedView& destination) const;
 
   const RegionTable& regions() const { return regions_; }
   kvf_memory memory() const { return memory_; }
 
  private:
+  absl::StatusOr<CopyList> AdmitResolved(absl::StatusOr<CopyList> list) const;
   bool Covers(uint64_t address, uint64_t length) const;
   absl::Status CheckInside(const CopyList& list) const;
   absl::Status NotCovered(uint64_t address, uint64_t length) const;
