@@ -16,6 +16,7 @@ struct Region {
   uint64_t address = 0;
   uint64_t length = 0;
   kvf_memory memory{};
+  bool known_writable = false;
 };
 
 using RegionTable = absl::flat_hash_map<uint64_t, Region>;

@@ -24,6 +24,7 @@ class Territory {
   absl::StatusOr<CopyList> Admit(const PackedView& destination) const;
 
   const RegionTable& regions() const { return regions_; }
+  const std::vector<Extent>& extents() const { return extents_; }
   kvf_memory memory() const { return memory_; }
 
  private:

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "transfer/base/status.h"
@@ -71,10 +72,16 @@ class CopyEngine {
   // No job uses `staging` or will: drop whatever is kept for it.
   virtual void Forget(const StagingMemory& staging) = 0;
 
-  // These two are for callers' threads.
+  // These three are for callers' threads.
 
   // Refuses a range that is not this engine's kind of memory.
   virtual absl::Status CheckMemory(uint64_t address, uint64_t length) = 0;
+  // An address in `ranges` that is mapped read-only, where a scatter would
+  // fault. It touches no memory, but is too slow to ask for each request.
+  virtual absl::StatusOr<std::optional<uint64_t>> FindReadOnly(
+      std::span<const Extent> /*ranges*/) {
+    return std::nullopt;
+  }
   // `ready.kind` is not KVF_READY_NOW.
   virtual absl::StatusOr<std::shared_ptr<Fence>> MakeFence(kvf_ready ready) = 0;
 };
