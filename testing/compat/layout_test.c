@@ -58,6 +58,20 @@ int main(void) {
   MEMBER(kvf_ready, kind, 0, 4);
   MEMBER(kvf_ready, handle, 8, 8);
 
+  GROWS(kvf_backend, 80);
+  MEMBER(kvf_backend, size, 0, 8);
+  MEMBER(kvf_backend, name, 8, 8);
+  MEMBER(kvf_backend, summary, 16, 8);
+  MEMBER(kvf_backend, reaches_other_hosts, 24, 4);
+  MEMBER(kvf_backend, can_use_rdma, 28, 4);
+  MEMBER(kvf_backend, loaded, 32, 4);
+  MEMBER(kvf_backend, code, 36, 4);
+  MEMBER(kvf_backend, message, 40, 8);
+  MEMBER(kvf_backend, plugin_path, 48, 8);
+  MEMBER(kvf_backend, library, 56, 8);
+  MEMBER(kvf_backend, library_version, 64, 8);
+  MEMBER(kvf_backend, library_path, 72, 8);
+
   GROWS(kvf_result, 112);
   MEMBER(kvf_result, size, 0, 8);
   MEMBER(kvf_result, done, 8, 4);
@@ -234,6 +248,7 @@ int main(void) {
   CONSTANT(KVF_LOG_INFO, 1);
   CONSTANT(KVF_LOG_WARNING, 2);
   CONSTANT(KVF_LOG_ERROR, 3);
+  CONSTANT(KVF_BACKENDS_NO_LOAD, 1);
   CONSTANT(KVF_MAX_DIMS, 6);
   CONSTANT(KVF_VOTE_PENDING, -1);
   return failures != 0;

@@ -147,6 +147,37 @@ typedef void (*kvf_log_callback)(void* context, int32_t level,
 KVF_API void kvf_log_configure(int32_t min_level, kvf_log_callback callback,
                                void* context);
 
+/* ---- Backends ----------------------------------------------------------- */
+
+/* Its strings are never NULL, and stay valid for the life of the process. */
+typedef struct kvf_backend {
+  size_t size;
+  const char* name;    /* As the `backend` option takes it. */
+  const char* summary; /* One line. */
+  int32_t reaches_other_hosts;
+  int32_t can_use_rdma;    /* Given the hardware, which is not looked for. */
+  int32_t loaded;          /* Its plugin has been loaded into this process. */
+  kvf_code code;           /* Other than KVF_OK if it was found not to load. */
+  const char* message;     /* Then the cause, and what to install. */
+  const char* plugin_path; /* Empty if the plugin is missing. */
+  const char* library;     /* What it is built on, such as "UCX", or empty. */
+  const char* library_version; /* This and the next are empty until loaded. */
+  const char* library_path;
+} kvf_backend;
+
+enum {
+  /* Loads no plugin, so `code` tells only of missing or faulty files. */
+  KVF_BACKENDS_NO_LOAD = 1
+};
+
+/* Lists the installed backends, in the order in which backend=auto prefers
+ * them. It sets `count` to how many there are, and fills in up to `capacity`;
+ * with 0, `backends` may be NULL. It loads the plugins of those that it fills
+ * in, and their libraries, for good, but starts no backend. `flags` is
+ * 0 or KVF_BACKENDS_NO_LOAD. */
+KVF_API kvf_error* kvf_backends(uint32_t flags, kvf_backend* backends,
+                                size_t capacity, size_t* count);
+
 /* ---- Ops and their results ---------------------------------------------- */
 
 /* Pointers stay valid until the op is released. */

@@ -347,6 +347,24 @@ inline kvf_code Consensus(std::span<const kvf_code> votes) {
   return agreed;
 }
 
+// `flags` is 0 or KVF_BACKENDS_NO_LOAD.
+inline std::vector<kvf_backend> Backends(uint32_t flags = 0) {
+  size_t count = 0;
+  Check(kvf_backends(flags, nullptr, 0, &count));
+  std::vector<kvf_backend> backends(count, KVF_INIT(kvf_backend));
+  Check(kvf_backends(flags, backends.data(), backends.size(), &count));
+  if (count < backends.size()) backends.resize(count);
+  return backends;
+}
+
+// Their names, in the order of backend=auto. This loads no plugin.
+inline std::vector<std::string> BackendNames() {
+  std::vector<std::string> names;
+  for (const kvf_backend& backend : Backends(KVF_BACKENDS_NO_LOAD))
+    names.emplace_back(backend.name);
+  return names;
+}
+
 }  // namespace kvferry
 
 #endif  // KVFERRY_HPP_
