@@ -33,14 +33,14 @@ void Copier::AddPin(const StagingMemory* staging, std::unique_ptr<Pin> pin) {
   pins_.try_emplace(staging, std::move(pin));
 }
 
-void Copier::Add(std::unique_ptr<Errand> errand) {
-  const absl::StatusOr<uint64_t> view = Prepare(errand->job());
-  if (!view.ok()) return finish_(std::move(errand), view.status());
-  Direction& direction = errand->job().direction == CopyJob::Direction::kGather
+void Copier::Add(std::unique_ptr<PendingJob> pending) {
+  const absl::StatusOr<uint64_t> view = Prepare(pending->job());
+  if (!view.ok()) return finish_(std::move(pending), view.status());
+  Direction& direction = pending->job().direction == CopyJob::Direction::kGather
                              ? gathers_
                              : scatters_;
   direction.waiting.push_back(
-      std::make_shared<Active>(Active{std::move(errand), *view}));
+      std::make_shared<Active>(Active{std::move(pending), *view}));
 }
 
 std::unique_ptr<Pin> Copier::TakePin(const StagingMemory* staging) {
@@ -54,14 +54,14 @@ bool Copier::Reap(Direction& direction, Slot& slot) {
   if (!status) return false;
 
   const std::shared_ptr<Active> active = std::move(slot.active);
-  const uint64_t length = active->errand->job().length;
+  const uint64_t length = active->pending->job().length;
   if (!status->ok()) {
     active->status.Update(*status);
     active->queued = length;
     direction.waiting.remove(active);
   }
   if (--active->rounds == 0 && active->queued == length)
-    finish_(std::move(active->errand), std::move(active->status));
+    finish_(std::move(active->pending), std::move(active->status));
   return true;
 }
 
@@ -70,7 +70,7 @@ bool Copier::Refill(Direction& direction, Slot& slot) {
   if (slot.active != nullptr || waiting.empty()) return false;
   slot.active = waiting.front();
   Active& active = *slot.active;
-  const CopyJob& job = active.errand->job();
+  const CopyJob& job = active.pending->job();
   ++active.rounds;
   active.queued += slot.lane.Start(job, active.queued, active.view);
   if (active.queued < job.length) {

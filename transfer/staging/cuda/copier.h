@@ -7,8 +7,8 @@
 #include <memory>
 #include <vector>
 
-#include "transfer/staging/cuda/errand.h"
 #include "transfer/staging/cuda/lane.h"
+#include "transfer/staging/cuda/pending_job.h"
 #include "transfer/staging/cuda/pin.h"
 #include "transfer/staging/cuda/worker.h"
 
@@ -19,7 +19,7 @@ namespace kvf::cuda {
 class Copier {
  public:
   // Called when the device has let go of a job.
-  using Finish = std::function<void(std::unique_ptr<Errand>, absl::Status)>;
+  using Finish = std::function<void(std::unique_ptr<PendingJob>, absl::Status)>;
 
   // Half of `lanes` gather and half scatter, since PCIe does both at once.
   Copier(Device device, std::vector<Lane> lanes, Finish finish);
@@ -29,14 +29,14 @@ class Copier {
   }
   void AddPin(const StagingMemory* staging, std::unique_ptr<Pin> pin);
   // The job's staging has a pin.
-  void Add(std::unique_ptr<Errand> errand);
+  void Add(std::unique_ptr<PendingJob> pending);
   Worker::Watch Advance();
   // Null if no job has used `staging`.
   std::unique_ptr<Pin> TakePin(const StagingMemory* staging);
 
  private:
   struct Active {
-    std::unique_ptr<Errand> errand;
+    std::unique_ptr<PendingJob> pending;
     uint64_t view = 0;
     absl::Status status;
     uint64_t queued = 0;  // Bytes.

@@ -24,10 +24,11 @@ class CudaEngine final : public CopyEngine {
              const std::function<void()>& wake)
       : device_(device),
         outcomes_(wake),
-        copier_(std::in_place, device, std::move(lanes),
-                [this](std::unique_ptr<Errand> errand, absl::Status status) {
-                  Copied(std::move(errand), std::move(status));
-                }),
+        copier_(
+            std::in_place, device, std::move(lanes),
+            [this](std::unique_ptr<PendingJob> pending, absl::Status status) {
+              Copied(std::move(pending), std::move(status));
+            }),
         fences_(device, wake) {
     feeder_.Post([this] { scope_.emplace(device_); });
   }
@@ -40,15 +41,15 @@ class CudaEngine final : public CopyEngine {
   }
 
   void Submit(CopyJob job) override {
-    auto errand = std::make_unique<Errand>(std::move(job), outcomes_);
-    if (!errand->job().with_checksum ||
-        errand->job().direction == CopyJob::Direction::kGather) {
-      return Copy(std::move(errand));
+    auto pending = std::make_unique<PendingJob>(std::move(job), outcomes_);
+    if (!pending->job().with_checksum ||
+        pending->job().direction == CopyJob::Direction::kGather) {
+      return Copy(std::move(pending));
     }
-    hasher_.Post([this, errand = std::move(errand)]() mutable {
-      if (StagedChecksum(errand->job()) == errand->job().checksum)
-        return Copy(std::move(errand));
-      Errand::Finish(std::move(errand), kChecksumMismatch);
+    hasher_.Post([this, pending = std::move(pending)]() mutable {
+      if (StagedChecksum(pending->job()) == pending->job().checksum)
+        return Copy(std::move(pending));
+      PendingJob::Finish(std::move(pending), kChecksumMismatch);
     });
   }
 
@@ -76,39 +77,39 @@ class CudaEngine final : public CopyEngine {
   }
 
  private:
-  void Copy(std::unique_ptr<Errand> errand) {
-    feeder_.Post([this, errand = std::move(errand)]() mutable {
+  void Copy(std::unique_ptr<PendingJob> pending) {
+    feeder_.Post([this, pending = std::move(pending)]() mutable {
       if (!scope_->status().ok())
-        return Errand::Finish(std::move(errand), scope_->status());
-      if (copier_->HasPin(errand->job().staging.get()))
-        return copier_->Add(std::move(errand));
-      pinner_.Post([this, errand = std::move(errand)]() mutable {
-        PinThenCopy(std::move(errand));
+        return PendingJob::Finish(std::move(pending), scope_->status());
+      if (copier_->HasPin(pending->job().staging.get()))
+        return copier_->Add(std::move(pending));
+      pinner_.Post([this, pending = std::move(pending)]() mutable {
+        PinThenCopy(std::move(pending));
       });
     });
   }
 
-  void PinThenCopy(std::unique_ptr<Errand> errand) {
+  void PinThenCopy(std::unique_ptr<PendingJob> pending) {
     const DeviceScope scope(device_);
     if (!scope.status().ok())
-      return Errand::Finish(std::move(errand), scope.status());
-    auto pin = Pin::Make(device_, errand->job().staging);
-    if (!pin.ok()) return Errand::Finish(std::move(errand), pin.status());
+      return PendingJob::Finish(std::move(pending), scope.status());
+    auto pin = Pin::Make(device_, pending->job().staging);
+    if (!pin.ok()) return PendingJob::Finish(std::move(pending), pin.status());
     feeder_.Post(
-        [this, errand = std::move(errand), pin = *std::move(pin)]() mutable {
-          copier_->AddPin(errand->job().staging.get(), std::move(pin));
-          copier_->Add(std::move(errand));
+        [this, pending = std::move(pending), pin = *std::move(pin)]() mutable {
+          copier_->AddPin(pending->job().staging.get(), std::move(pin));
+          copier_->Add(std::move(pending));
         });
   }
 
-  void Copied(std::unique_ptr<Errand> errand, absl::Status status) {
-    if (!status.ok() || !errand->job().with_checksum ||
-        errand->job().direction == CopyJob::Direction::kScatter) {
-      return Errand::Finish(std::move(errand), std::move(status));
+  void Copied(std::unique_ptr<PendingJob> pending, absl::Status status) {
+    if (!status.ok() || !pending->job().with_checksum ||
+        pending->job().direction == CopyJob::Direction::kScatter) {
+      return PendingJob::Finish(std::move(pending), std::move(status));
     }
-    hasher_.Post([errand = std::move(errand)]() mutable {
-      const uint64_t checksum = StagedChecksum(errand->job());
-      Errand::Finish(std::move(errand), absl::OkStatus(), checksum);
+    hasher_.Post([pending = std::move(pending)]() mutable {
+      const uint64_t checksum = StagedChecksum(pending->job());
+      PendingJob::Finish(std::move(pending), absl::OkStatus(), checksum);
     });
   }
 

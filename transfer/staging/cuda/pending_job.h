@@ -1,5 +1,5 @@
-#ifndef KVFERRY_TRANSFER_STAGING_CUDA_ERRAND_H_
-#define KVFERRY_TRANSFER_STAGING_CUDA_ERRAND_H_
+#ifndef KVFERRY_TRANSFER_STAGING_CUDA_PENDING_JOB_H_
+#define KVFERRY_TRANSFER_STAGING_CUDA_PENDING_JOB_H_
 
 #include <memory>
 #include <utility>
@@ -11,9 +11,9 @@ namespace kvf::cuda {
 
 // A job on its way between the engine's threads. Its destruction reports it,
 // so one that a failed allocation drops on the way still completes.
-class Errand {
+class PendingJob {
  public:
-  Errand(CopyJob job, Outcomes& outcomes)
+  PendingJob(CopyJob job, Outcomes& outcomes)
       : job_(std::move(job)),
         done_{.ticket = job_.ticket,
               .status = kOutOfHeap,
@@ -21,9 +21,9 @@ class Errand {
         outcomes_(outcomes) {
     outcomes_.Expect();
   }
-  Errand(const Errand&) = delete;
-  Errand& operator=(const Errand&) = delete;
-  ~Errand() {
+  PendingJob(const PendingJob&) = delete;
+  PendingJob& operator=(const PendingJob&) = delete;
+  ~PendingJob() {
     job_ = {};
     done_.finished = Clock::now();
     outcomes_.Add(std::move(done_));
@@ -31,10 +31,10 @@ class Errand {
 
   const CopyJob& job() const { return job_; }
 
-  static void Finish(std::unique_ptr<Errand> errand, absl::Status status,
+  static void Finish(std::unique_ptr<PendingJob> pending, absl::Status status,
                      uint64_t checksum = 0) {
-    errand->done_.status = std::move(status);
-    errand->done_.checksum = checksum;
+    pending->done_.status = std::move(status);
+    pending->done_.checksum = checksum;
   }
 
  private:
@@ -45,4 +45,4 @@ class Errand {
 
 }  // namespace kvf::cuda
 
-#endif  // KVFERRY_TRANSFER_STAGING_CUDA_ERRAND_H_
+#endif  // KVFERRY_TRANSFER_STAGING_CUDA_PENDING_JOB_H_
