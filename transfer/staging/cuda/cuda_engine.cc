@@ -72,6 +72,17 @@ class CudaEngine final : public CopyEngine {
     return device_.CheckOwns(address, length);
   }
 
+  absl::StatusOr<std::optional<uint64_t>> FindReadOnly(
+      std::span<const Extent> ranges) override {
+    const DeviceScope scope(device_);
+    KVF_RETURN_IF_ERROR(scope.status());
+    for (const Extent& range : ranges) {
+      auto found = device_.FindReadOnly(range.address, range.length);
+      if (!found.ok() || *found) return found;
+    }
+    return std::nullopt;
+  }
+
   absl::StatusOr<std::shared_ptr<Fence>> MakeFence(kvf_ready ready) override {
     return fences_.Watch(ready);
   }

@@ -17,7 +17,7 @@ struct Grid {
   uint32_t blocks = 2;
 };
 
-// No thread but the engine's own and the callers' of CheckMemory and MakeFence
+// No thread but the engine's own and the callers' of its checks and MakeFence
 // calls the runtime. Destroying the engine may wait for all work on the device.
 absl::StatusOr<std::unique_ptr<CopyEngine>> OpenEngine(
     Device device, std::function<void()> wake, Grid grid = {});

@@ -120,6 +120,23 @@ TEST_F(CudaEngineTest, ARunAcrossTwoAllocationsFallsBackToTheKernel) {
   ExpectGathered();
 }
 
+TEST_F(CudaEngineTest, AReadOnlyPartIsFoundAndCanStillBeGathered) {
+  const uint64_t second = cache_->address() + 4096;
+  fake::SplitAllocation(second);
+  fake::MakeReadOnly(second);
+  const Extent ranges[] = {{cache_->address(), 4096}, {second - 1, 2}};
+  EXPECT_EQ(engine_->FindReadOnly({ranges, 1}).value(), std::nullopt);
+  EXPECT_EQ(engine_->FindReadOnly(ranges).value(), second);
+  EXPECT_EQ(engine_->CheckMemory(cache_->address(), kMiB), absl::OkStatus());
+  EXPECT_EQ(Run(Gather()).status, absl::OkStatus());
+  ExpectGathered();
+
+  // This is what the check is for: the fault ends CUDA for the process.
+  CopyJob scatter = Gather();
+  scatter.direction = CopyJob::Direction::kScatter;
+  EXPECT_EQ(CodeOf(Run(scatter).status), KVF_DEVICE_ERROR);
+}
+
 TEST_F(CudaEngineTest, AJobOutsideItsMemoryIsNeverLaunched) {
   CopyJob past_staging = Gather();
   past_staging.staging_offset = kMiB;

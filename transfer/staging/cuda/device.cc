@@ -85,6 +85,20 @@ absl::Status Device::CheckOwns(uint64_t address, uint64_t length) const {
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::optional<uint64_t>> Device::FindReadOnly(
+    uint64_t address, uint64_t length) const {
+  for (uint64_t next = address; next - address < length;) {
+    kvf_cuda_allocation allocation{};
+    KVF_RETURN_IF_ERROR(Check(runtime->find_allocation(next, &allocation),
+                              "looking up a pointer"));
+    if (allocation.read_only != 0) return next;
+    if (allocation.end <= next)
+      return Invalid("0x", absl::Hex(next), " is now ", WhatItIs(allocation));
+    next = allocation.end;
+  }
+  return std::nullopt;
+}
+
 DeviceScope::DeviceScope(Device device)
     : runtime_(device.runtime),
       status_(device.Check(runtime_->enter(device.ordinal, &saved_),

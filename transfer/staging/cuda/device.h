@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 
 #include "transfer/base/status.h"
@@ -30,6 +31,9 @@ struct Device {
   // Refuses a range unless every byte of it is mapped memory of this device:
   // one illegal access would end CUDA for the whole process.
   absl::Status CheckOwns(uint64_t address, uint64_t length) const;
+  // The first address of a range that a kernel may read but not write.
+  absl::StatusOr<std::optional<uint64_t>> FindReadOnly(uint64_t address,
+                                                       uint64_t length) const;
 };
 
 // Selects the device on this thread, and then puts back what the thread had.

@@ -39,10 +39,12 @@ struct Driver {
       FindInDriver<decltype(cuCtxSetCurrent)>("cuCtxSetCurrent");
   decltype(&cuMemGetAddressRange) get_range =
       FindInDriver<decltype(cuMemGetAddressRange)>("cuMemGetAddressRange_v2");
+  decltype(&cuPointerGetAttribute) get_attribute =
+      FindInDriver<decltype(cuPointerGetAttribute)>("cuPointerGetAttribute");
 
   bool complete() const {
     return get_context != nullptr && set_context != nullptr &&
-           get_range != nullptr;
+           get_range != nullptr && get_attribute != nullptr;
   }
 };
 
@@ -111,6 +113,13 @@ int FindAllocation(uint64_t address, kvf_cuda_allocation* allocation) {
       TheDriver().get_range(&base, &size, address) == CUDA_SUCCESS;
   allocation->end =
       ranged ? base + size : (address / kDevicePage + 1) * kDevicePage;
+  // Only memory that was mapped with cuMemMap can be read-only, so other kinds
+  // need not have this attribute.
+  uint64_t access = 0;
+  allocation->read_only =
+      TheDriver().get_attribute(&access, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS,
+                                address) == CUDA_SUCCESS &&
+      access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
   return cudaSuccess;
 }
 

@@ -1,5 +1,6 @@
 // The few entries of the real plugin that decide anything. The linker replaces
 // the CUDA calls beneath them with those below.
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <gtest/gtest.h>
 
@@ -18,6 +19,7 @@ struct Thread {
   cudaError_t error = cudaSuccess;
   cudaPointerAttributes pointer{.devicePointer = &context};
   size_t range = 0;  // From address 0, or 0 if the driver knows none.
+  unsigned access = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
 } cuda;
 
 int GetContext(intptr_t* context) {
@@ -34,6 +36,12 @@ int GetRange(uint64_t* base, size_t* size, uint64_t /*address*/) {
   *base = 0;
   *size = cuda.range;
   return cuda.range == 0 ? cudaErrorSymbolNotFound : cudaSuccess;
+}
+
+int GetAttribute(unsigned* value, int attribute, uint64_t /*address*/) {
+  EXPECT_EQ(attribute, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS);
+  *value = cuda.access;
+  return 0;
 }
 
 }  // namespace
@@ -54,6 +62,8 @@ void* __wrap_dlsym(void* library, const char* name) {
   const std::string_view wanted = name;
   if (wanted == "cuCtxGetCurrent") return reinterpret_cast<void*>(GetContext);
   if (wanted == "cuCtxSetCurrent") return reinterpret_cast<void*>(SetContext);
+  if (wanted == "cuPointerGetAttribute")
+    return reinterpret_cast<void*>(GetAttribute);
   return wanted == "cuMemGetAddressRange_v2" ? reinterpret_cast<void*>(GetRange)
                                              : nullptr;
 }
@@ -148,6 +158,13 @@ TEST_F(CudaPluginCallsTest, MemoryThatAKernelWouldFaultOnIsOutOfReach) {
   EXPECT_EQ(Find(8).kind, KVF_CUDA_OUT_OF_REACH);
   cuda = {.error = cudaErrorIncompatibleDriverContext};
   EXPECT_EQ(Find(8).kind, KVF_CUDA_OUT_OF_REACH);
+}
+
+TEST_F(CudaPluginCallsTest, AMappingWithoutWriteAccessIsReadOnly) {
+  cuda.pointer.type = cudaMemoryTypeDevice;
+  EXPECT_EQ(Find(8).read_only, 0);
+  cuda.access = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READ;
+  EXPECT_EQ(Find(8).read_only, 1);
 }
 
 TEST_F(CudaPluginCallsTest,

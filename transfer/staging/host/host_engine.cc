@@ -9,6 +9,7 @@
 
 #include "transfer/base/thread.h"
 #include "transfer/staging/host/device_probe.h"
+#include "transfer/staging/host/mappings.h"
 #include "transfer/staging/host/outcomes.h"
 #include "transfer/staging/host/scheduler.h"
 
@@ -27,6 +28,11 @@ class HostEngine : public CopyEngine {
     if (!IsDeviceMemory(address)) return absl::OkStatus();
     return Invalid("0x", absl::Hex(address),
                    " is CUDA memory, but was given as host memory");
+  }
+
+  absl::StatusOr<std::optional<uint64_t>> FindReadOnly(
+      std::span<const Extent> ranges) final {
+    return kvf::FindReadOnly(ranges);
   }
 
   absl::StatusOr<std::shared_ptr<Fence>> MakeFence(kvf_ready /*ready*/) final {

@@ -42,7 +42,11 @@ class CheckedMemory {
 
   template <typename T>
   void Store(uint64_t address, T value) {
-    if (std::byte* bytes = Reach(address, sizeof(T), sizeof(T), stored_)) {
+    std::byte* bytes = Reach(address, sizeof(T), sizeof(T), stored_);
+    if (bytes == nullptr) return;
+    if (stored_.read_only) {
+      error_ = kIllegalAddress;
+    } else {
       std::memcpy(bytes, &value, sizeof(T));
     }
   }
@@ -113,6 +117,10 @@ void AddressSpace::Split(uint64_t address) {
   ranges_[address] = {address, first.size - kept, first.bytes + kept,
                       first.device};
   first.size = kept;
+}
+
+void AddressSpace::MakeReadOnly(uint64_t address) {
+  std::prev(ranges_.upper_bound(address))->second.read_only = true;
 }
 
 bool AddressSpace::Pin(void* memory, size_t size) {

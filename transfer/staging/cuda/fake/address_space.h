@@ -20,6 +20,7 @@ class AddressSpace {
     size_t size = 0;
     std::byte* bytes = nullptr;
     int device = kPinned;
+    bool read_only = false;
 
     bool Holds(uint64_t begin, uint64_t length) const {
       return begin - address < size && length <= size - (begin - address);
@@ -31,6 +32,7 @@ class AddressSpace {
   bool Free(uint64_t address);
   // Makes two adjacent allocations of one, as mapping virtual memory does.
   void Split(uint64_t address);
+  void MakeReadOnly(uint64_t address);
 
   // Fails if any of it is pinned already.
   bool Pin(void* memory, size_t size);

@@ -76,7 +76,7 @@ int FindAllocation(uint64_t address, kvf_cuda_allocation* allocation) {
     *allocation = {KVF_CUDA_NOT_DEVICE};
     if (range != nullptr && range->device != AddressSpace::kPinned) {
       *allocation = {KVF_CUDA_DEVICE, range->device,
-                     range->address + range->size};
+                     range->address + range->size, range->read_only ? 1 : 0};
     }
     return 0;
   });

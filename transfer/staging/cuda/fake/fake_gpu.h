@@ -33,6 +33,8 @@ void Intercept(const std::string& call, std::function<int()> hook);
 void Latch(int error);
 // Makes two adjacent allocations of the one that holds `address`.
 void SplitAllocation(uint64_t address);
+// A kernel that writes to the allocation that holds `address` then faults.
+void MakeReadOnly(uint64_t address);
 // Where the bytes of device memory really are; null unless one allocation has
 // them.
 std::byte* Backing(uint64_t address, size_t length);

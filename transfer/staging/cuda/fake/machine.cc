@@ -94,6 +94,10 @@ void SplitAllocation(uint64_t address) {
   LockedMachine()->space.Split(address);
 }
 
+void MakeReadOnly(uint64_t address) {
+  LockedMachine()->space.MakeReadOnly(address);
+}
+
 std::byte* Backing(uint64_t address, size_t length) {
   const LockedMachine machine;
   const AddressSpace::Range* range = machine->space.Find(address);

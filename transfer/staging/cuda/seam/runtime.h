@@ -9,7 +9,7 @@
 extern "C" {
 
 // Raised with any change to this file or to the structs of kernel.h.
-inline constexpr uint32_t kKvfCudaVersion = 2;
+inline constexpr uint32_t kKvfCudaVersion = 3;
 
 // The cudaError_t values that the engine tells apart.
 enum {
@@ -40,7 +40,9 @@ enum {
 struct kvf_cuda_allocation {
   int32_t kind;
   int32_t device;  // For KVF_CUDA_DEVICE.
-  uint64_t end;    // If that is the device entered.
+  // These two, if that is the device entered.
+  uint64_t end;
+  int32_t read_only;
 };
 
 struct kvf_cuda_launch {
