@@ -11,8 +11,7 @@ inline constexpr uint64_t kKiB = uint64_t{1} << 10;
 inline constexpr uint64_t kMiB = uint64_t{1} << 20;
 inline constexpr uint64_t kGiB = uint64_t{1} << 30;
 
-// Reads "4096", "32K", "512MiB", "512 mb" or "1.5 gigabytes". As in the
-// library's options, every unit is a power of 1024. Throws UsageError.
+// As ReadSize, but throws UsageError.
 uint64_t ParseSize(std::string_view text);
 
 // "1.40 GiB"

@@ -1,6 +1,5 @@
 #include "transfer/agent/config/units.h"
 
-#include <cmath>
 #include <optional>
 #include <string>
 
@@ -8,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "common/size.h"
 
 namespace kvf {
 namespace {
@@ -46,10 +46,18 @@ struct Unit {
   double worth;
 };
 
-template <size_t kCount>
-std::optional<double> WorthOf(const Quantity& quantity,
-                              const Unit (&units)[kCount]) {
-  for (const Unit& unit : units) {
+constexpr Unit kDurations[] = {
+    {"ns nanosecond", 1e-9},
+    {"us usec microsecond", 1e-6},
+    {"ms msec millisecond", 1e-3},
+    {" s sec second", 1},
+    {"m min minute", 60},
+    {"h hr hour", 3600},
+    {"d day", 86400},
+};
+
+std::optional<double> SecondsIn(const Quantity& quantity) {
+  for (const Unit& unit : kDurations) {
     for (const std::string_view spelling :
          absl::StrSplit(unit.spellings, ' ')) {
       if (quantity.unit == spelling ||
@@ -62,35 +70,11 @@ std::optional<double> WorthOf(const Quantity& quantity,
   return std::nullopt;
 }
 
-constexpr Unit kSizes[] = {
-    {" b byte", 1},
-    {"k kb ki kib kilobyte kibibyte", 0x1p10},
-    {"m mb mi mib megabyte mebibyte", 0x1p20},
-    {"g gb gi gib gigabyte gibibyte", 0x1p30},
-    {"t tb ti tib terabyte tebibyte", 0x1p40},
-};
-
-constexpr Unit kDurations[] = {
-    {"ns nanosecond", 1e-9},
-    {"us usec microsecond", 1e-6},
-    {"ms msec millisecond", 1e-3},
-    {" s sec second", 1},
-    {"m min minute", 60},
-    {"h hr hour", 3600},
-    {"d day", 86400},
-};
-
 }  // namespace
 
 absl::StatusOr<uint64_t> ParseSize(std::string_view text) {
-  const std::string normal = Normalised(text);
-  std::string_view rest = normal;
-  const std::optional<Quantity> quantity = TakeQuantity(rest);
-  const std::optional<double> bytes =
-      quantity && rest.empty() ? WorthOf(*quantity, kSizes) : std::nullopt;
-  if (!bytes || *bytes > 0x1p53)
-    return Invalid("expected a size such as 512MiB");
-  return static_cast<uint64_t>(std::llround(*bytes));
+  if (const std::optional<uint64_t> bytes = ReadSize(text)) return *bytes;
+  return Invalid("expected a size such as 512MiB");
 }
 
 absl::StatusOr<Duration> ParseDuration(std::string_view text) {
@@ -100,7 +84,7 @@ absl::StatusOr<Duration> ParseDuration(std::string_view text) {
   do {
     const std::optional<Quantity> quantity = TakeQuantity(rest);
     const std::optional<double> seconds =
-        quantity ? WorthOf(*quantity, kDurations) : std::nullopt;
+        quantity ? SecondsIn(*quantity) : std::nullopt;
     if (!seconds || (quantity->unit.empty() && !rest.empty())) {
       return Invalid("expected a duration such as 120s or 250ms");
     }

@@ -9,7 +9,7 @@
 
 namespace kvf {
 
-// "4096", "512MiB", "512 mb", "1.5G". Every multiple is a power of 1,024.
+// As ReadSize, but with an error.
 absl::StatusOr<uint64_t> ParseSize(std::string_view text);
 
 // "120s", "250 ms", "2 minutes", "1m30s". A bare number is seconds.
