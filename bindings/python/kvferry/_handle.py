@@ -93,6 +93,10 @@ class Handle:
 
     @property
     def id(self) -> int:
+        self.check_open()
+        return self.raw.value
+
+    def check_open(self) -> None:
         if self.inherited:
             raise Error(
                 f"this {self._kind} was opened before fork(), and works only in "
@@ -101,7 +105,6 @@ class Handle:
             )
         if self.closed:
             raise Error(f"this {self._kind} is closed", Code.INVALID_HANDLE)
-        return self.raw.value
 
     def close(self) -> None:
         self._claim.release()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Iterator
+from collections.abc import Coroutine, Generator, Iterator
 from typing import Any, overload
 
 from . import _abi as abi
@@ -26,6 +26,8 @@ class Op(Closeable):
         self._handle = Handle(kind, _drop)
         self._origin = origin  # Which must not be collected while this runs.
         self._result: Result | None = None
+        # The wait of each task that runs this op as its coroutine, between its steps.
+        self._waits: dict[object, Coroutine[Any, Any, Result]] = {}
 
     @overload
     def wait(self, timeout: None = None) -> Result: ...
@@ -76,13 +78,54 @@ class Op(Closeable):
             self._handle.close()
 
     def __await__(self) -> Generator[Any, None, Result]:
-        """Cancelling a task that is waiting here cancels the op, as it would a future.
+        """Cancelling the task that awaits the op cancels the op, as it would a future."""
+        return self._outcome().__await__()
 
-        One cancelled before it began to wait never gets here, so await within `with op:`.
+    # With these two, asyncio runs an op as a task's coroutine. It would wrap a mere
+    # awaitable in one of its own, which tells nobody of a cancel before its first step.
+
+    def send(self, value: None) -> Any:
+        """For asyncio only: a step of the task that awaits the op."""
+        return self._step(None)
+
+    def throw(self, error: BaseException) -> Any:
+        """For asyncio only: raises `error` in the task that awaits the op."""
+        return self._step(error)
+
+    def _step(self, error: BaseException | None) -> Any:
+        import asyncio  # It is slow to import.
+
+        task = asyncio.current_task()
+        wait = self._waits.pop(task, None)
+        if wait is None and error is not None:
+            self._end_with_task()
+            raise error
+        wait = wait or self._outcome()
+        awaited = wait.send(None) if error is None else wait.throw(error)
+        self._waits[task] = wait
+        return awaited
+
+    async def _outcome(self) -> Result:
+        import asyncio
+
+        from ._asyncio import finished
+
+        if not self.done:
+            with self._unless_finished():
+                try:
+                    await finished(self._handle.id)
+                except asyncio.CancelledError:
+                    self._end_with_task()
+                    raise
+        return self.wait()
+
+    def _end_with_task(self) -> None:
+        """The blocks may be freed as the task unwinds, so nothing may land later.
+
+        This waits for local copies only.
         """
-        from ._asyncio import outcome  # asyncio is slow to import.
-
-        return outcome(self).__await__()
+        self.cancel("the task that awaited it was cancelled")
+        self.wait()
 
     def __repr__(self) -> str:
         return f"<kvferry.{type(self).__name__} {self._state()}>"

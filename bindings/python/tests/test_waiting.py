@@ -104,13 +104,39 @@ def test_an_interrupt_as_an_op_is_added_does_not_lose_it(pending, monkeypatch):
     assert queue.poll(None) == [pending]
 
 
-def test_with_ends_a_session_whose_task_never_began_to_wait(pending):
+@pytest.mark.parametrize("start", [asyncio.ensure_future, asyncio.gather])
+def test_a_task_cancelled_before_its_first_step_ends_its_session(pending, start):
     async def main():
-        with pytest.raises(asyncio.TimeoutError), pending:
-            await asyncio.wait_for(pending, 0)
+        task = start(pending)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+        assert pending.vote == Code.CANCELLED
 
     asyncio.run(main())
-    assert pending.poll().code == Code.CANCELLED
+
+
+def test_a_wait_with_no_time_left_ends_the_session(pending):
+    async def main():
+        with pytest.raises(asyncio.TimeoutError):
+            await asyncio.wait_for(pending, 0)
+        assert pending.vote == Code.CANCELLED
+
+    asyncio.run(main())
+
+
+def test_a_task_cancelled_before_its_first_step_leaves_a_finished_session_alone(prefill, pending):
+    async def main():
+        task = asyncio.create_task(pending)
+        assert "Task pending" in repr(task)
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await task
+
+    succeed(prefill.send("r", [0], 4), pending)
+    pending.close()
+    asyncio.run(main())
+    assert pending.poll().ok
 
 
 def test_closing_a_queue_ends_a_wait_on_it(pending):
