@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "cli/chaos/worker.h"
-#include "cli/process/archive.h"
+#include "cli/process/child.h"
 #include "cli/process/tcp.h"
 #include "cli/support/error.h"
 #include "cli/support/host.h"

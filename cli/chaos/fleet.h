@@ -12,7 +12,6 @@
 #include "cli/chaos/findings.h"
 #include "cli/chaos/messages.h"
 #include "cli/process/child.h"
-#include "cli/process/descriptor.h"
 #include "cli/support/measure.h"
 
 namespace kvf::cli {

@@ -12,7 +12,6 @@
 
 #include "cli/chaos/messages.h"
 #include "cli/chaos/watched_cache.h"
-#include "cli/process/archive.h"
 #include "cli/process/child.h"
 #include "cli/support/error.h"
 #include "cli/support/host.h"

@@ -1,44 +1,23 @@
+// The names that the command takes from common/process.
 #ifndef KVFERRY_CLI_PROCESS_CHILD_H_
 #define KVFERRY_CLI_PROCESS_CHILD_H_
 
-#include <sys/types.h>
-
-#include <optional>
-#include <string>
-#include <string_view>
-
-#include "cli/process/channel.h"
+#include "common/process/archive.h"
+#include "common/process/channel.h"
+#include "common/process/child.h"
+#include "common/process/descriptor.h"
 
 namespace kvf::cli {
 
-// This executable, run again as one of its inner programs. The child is killed
-// when this object goes, or the thread that made it, however that ends. Its
-// standard output is joined to standard error, as UCX logs there.
-class Child {
- public:
-  explicit Child(std::string_view program);
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-  ~Child();
-
-  Channel& channel() { return *channel_; }
-  pid_t pid() const { return pid_; }
-  void Signal(int signal) const;
-  bool IsStopped() const;
-
-  // Waits for the child to end, and kills it after `limit` seconds. Says how it
-  // ended, as in "exited with status 1", unless that was with success.
-  std::optional<std::string> Reap(double limit);
-
- private:
-  pid_t pid_ = -1;
-  std::optional<Channel> channel_;
-};
-
-// In a child, the name of its program. Empty in any other process.
-std::string_view ChildProgram(int argc, char** argv);
-// In a child, once.
-Channel ChannelToParent();
+namespace archive = process::archive;
+using process::AwaitInput;
+using process::Channel;
+using process::ChannelToParent;
+using process::Child;
+using process::ChildProgram;
+using process::Decode;
+using process::Descriptor;
+using process::Encode;
 
 }  // namespace kvf::cli
 

@@ -6,7 +6,6 @@
 #include <utility>
 #include <vector>
 
-#include "cli/process/archive.h"
 #include "cli/process/child.h"
 #include "cli/process/team.h"
 #include "cli/process/team_message.h"

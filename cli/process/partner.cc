@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "cli/process/archive.h"
+#include "cli/process/child.h"
 #include "cli/process/tcp.h"
 #include "cli/support/error.h"
 #include "cli/support/options.h"

@@ -7,7 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "cli/process/channel.h"
+#include "cli/process/child.h"
 #include "kvferry.hpp"
 
 namespace kvf::cli {

@@ -12,7 +12,7 @@
 #include <memory>
 #include <system_error>
 
-#include "cli/process/channel.h"
+#include "cli/process/child.h"
 #include "cli/support/error.h"
 #include "cli/support/measure.h"
 #include "cli/support/text.h"

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "cli/process/descriptor.h"
+#include "cli/process/child.h"
 
 // Addresses are "host:port" or "[v6]:port".
 namespace kvf::cli {

@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "cli/process/archive.h"
-#include "cli/process/channel.h"
+#include "cli/process/child.h"
 #include "cli/process/team_message.h"
 
 namespace kvf::cli {

@@ -2,19 +2,15 @@
 #define KVFERRY_CLI_SUPPORT_MEASURE_H_
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <cstdint>
 #include <vector>
 
+#include "common/process/clock.h"
+
 namespace kvf::cli {
 
-// Seconds on a steady clock.
-inline double Now() {
-  return std::chrono::duration<double>(
-             std::chrono::steady_clock::now().time_since_epoch())
-      .count();
-}
+using process::Now;
 
 // By nearest rank; 0 if there are no samples.
 inline double Percentile(std::vector<double> samples, double percent) {

@@ -12,11 +12,21 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 
-#include "testing/harness/wire.h"
+#include "common/process/archive.h"
+#include "common/process/child.h"
+#include "kvferry.hpp"
+
+template <>
+struct kvf::process::archive::Describe<kvferry::Result> {
+  static auto Fields(kvferry::Result& r) {
+    return std::tie(r.code, r.message, r.bytes, r.aux, r.transport, r.seconds);
+  }
+};
 
 namespace kvf::test {
 
@@ -30,24 +40,25 @@ class Process {
   ~Process();
 
   // Calls a lambda without captures in the child, and throws what it throws.
-  // Throws too if the child dies or hangs.
+  // Throws too if the child dies or hangs. common/process/archive.h says which
+  // types the arguments and the result may have.
   template <typename Function, typename... Args>
   auto Run(Function /*function*/, Args... args) {
     static_assert(std::is_empty_v<Function>, "pass values as arguments");
     using Return = std::invoke_result_t<Function, Args...>;
-    const Thunk thunk = [](std::string request) -> std::string {
-      auto decoded = Wire::Decode<std::tuple<Args...>>(std::move(request));
+    const Thunk thunk = [](std::string_view request) -> std::string {
+      auto decoded = process::Decode<std::tuple<Args...>>(request);
       if constexpr (std::is_void_v<Return>) {
         std::apply(Function{}, std::move(decoded));
         return "";
       } else {
-        return Wire::Encode(std::apply(Function{}, std::move(decoded)));
+        return process::Encode(std::apply(Function{}, std::move(decoded)));
       }
     };
-    std::string reply =
-        Call(thunk, Wire::Encode(std::tuple<Args...>(std::move(args)...)));
+    const std::string reply =
+        Call(thunk, process::Encode(std::tuple<Args...>(std::move(args)...)));
     if constexpr (!std::is_void_v<Return>) {
-      return Wire::Decode<Return>(std::move(reply));
+      return process::Decode<Return>(reply);
     }
   }
 
@@ -62,21 +73,18 @@ class Process {
   uint64_t Memory(const std::string& field) const;
 
   pid_t pid() const { return pid_; }
-  bool alive() const { return alive_; }
+  bool alive() const { return child_.pid() > 0; }
 
   // If this process is such a child, serves its parent and returns true.
   static bool ServeIfChild(int argc, char** argv);
 
  private:
-  using Thunk = std::string (*)(std::string);
+  using Thunk = std::string (*)(std::string_view);
 
   std::string Call(Thunk thunk, std::string request);
-  // Ends the child if need be, and returns its wait status.
-  int Reap();
 
-  pid_t pid_ = -1;
-  int socket_ = -1;
-  bool alive_ = true;
+  process::Child child_;
+  const pid_t pid_ = child_.pid();
 };
 
 void ReportFailure(const std::string& message);

@@ -1,11 +1,10 @@
 #ifndef KVFERRY_TRANSFER_BACKENDS_TESTING_PEER_PROCESS_H_
 #define KVFERRY_TRANSFER_BACKENDS_TESTING_PEER_PROCESS_H_
 
-#include <sys/types.h>
-
 #include <string>
 #include <string_view>
 
+#include "common/process/child.h"
 #include "transfer/backends/testing/node.h"
 
 namespace kvf::testing {
@@ -13,6 +12,10 @@ namespace kvf::testing {
 // A backend in another process, which echoes any message but these orders.
 class PeerProcess {
  public:
+  static constexpr std::string_view kProgram = "backend-peer";
+  // What the child runs. It ends with its parent, or after an idle minute.
+  static int Serve();
+
   // Each sends more than a socket holds, and stops with a message half sent.
   static constexpr std::string_view kFloodAndFreeze = "flood";
   static constexpr std::string_view kBeginDataAndFreeze = "data";
@@ -24,9 +27,6 @@ class PeerProcess {
 
   // Returns once `parent` has an endpoint to it that has carried a message.
   PeerProcess(const std::string& backend, Node& parent);
-  PeerProcess(const PeerProcess&) = delete;
-  PeerProcess& operator=(const PeerProcess&) = delete;
-  ~PeerProcess() { Kill(); }
 
   // These return once the process is in that state.
   void Kill();
@@ -38,7 +38,7 @@ class PeerProcess {
   EndpointId endpoint = 0;
 
  private:
-  pid_t process_ = 0;
+  process::Child child_{kProgram};
 };
 
 }  // namespace kvf::testing

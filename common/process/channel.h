@@ -1,14 +1,14 @@
-#ifndef KVFERRY_CLI_PROCESS_CHANNEL_H_
-#define KVFERRY_CLI_PROCESS_CHANNEL_H_
+#ifndef KVFERRY_COMMON_PROCESS_CHANNEL_H_
+#define KVFERRY_COMMON_PROCESS_CHANNEL_H_
 
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "cli/process/descriptor.h"
+#include "common/process/descriptor.h"
 
-namespace kvf::cli {
+namespace kvf::process {
 
 // Whole messages over a stream socket.
 class Channel {
@@ -17,6 +17,8 @@ class Channel {
 
   // If the other end has gone or has stopped reading, the channel ends instead.
   void Send(std::string_view message);
+  // The other end reads what has been sent, and then finds the end.
+  void HangUp() const;
   // Does not wait.
   std::optional<std::string> TryReceive();
   // Throws if the channel ends or `limit` seconds pass first.
@@ -38,6 +40,6 @@ class Channel {
 // Returns when one of `fds` is readable, or after `seconds`, or sooner.
 void AwaitInput(std::span<const int> fds, double seconds);
 
-}  // namespace kvf::cli
+}  // namespace kvf::process
 
-#endif  // KVFERRY_CLI_PROCESS_CHANNEL_H_
+#endif  // KVFERRY_COMMON_PROCESS_CHANNEL_H_

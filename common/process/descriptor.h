@@ -1,11 +1,11 @@
-#ifndef KVFERRY_CLI_PROCESS_DESCRIPTOR_H_
-#define KVFERRY_CLI_PROCESS_DESCRIPTOR_H_
+#ifndef KVFERRY_COMMON_PROCESS_DESCRIPTOR_H_
+#define KVFERRY_COMMON_PROCESS_DESCRIPTOR_H_
 
 #include <unistd.h>
 
 #include <utility>
 
-namespace kvf::cli {
+namespace kvf::process {
 
 class Descriptor {
  public:
@@ -23,6 +23,6 @@ class Descriptor {
   int fd_;
 };
 
-}  // namespace kvf::cli
+}  // namespace kvf::process
 
-#endif  // KVFERRY_CLI_PROCESS_DESCRIPTOR_H_
+#endif  // KVFERRY_COMMON_PROCESS_DESCRIPTOR_H_

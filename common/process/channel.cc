@@ -1,4 +1,4 @@
-#include "cli/process/channel.h"
+#include "common/process/channel.h"
 
 #include <poll.h>
 #include <sys/socket.h>
@@ -11,10 +11,10 @@
 #include <stdexcept>
 #include <vector>
 
-#include "cli/process/archive.h"
-#include "cli/support/measure.h"
+#include "common/process/archive.h"
+#include "common/process/clock.h"
 
-namespace kvf::cli {
+namespace kvf::process {
 namespace {
 
 constexpr uint64_t kLongestMessage = uint64_t{1} << 30;
@@ -42,6 +42,8 @@ void Channel::Send(std::string_view message) {
     ReadSome();
   }
 }
+
+void Channel::HangUp() const { shutdown(fd(), SHUT_WR); }
 
 void Channel::ReadSome() {
   std::array<char, 65536> buffer;
@@ -90,4 +92,4 @@ void AwaitInput(std::span<const int> fds, double seconds) {
        static_cast<int>(std::ceil(std::clamp(seconds, 0.0, 3600.0) * 1000)));
 }
 
-}  // namespace kvf::cli
+}  // namespace kvf::process
