@@ -89,6 +89,26 @@ std::string ProcessName() {
   return absl::StrCat(host.data(), "/", getpid());
 }
 
+// A region that is writable throughout is looked at for its first grant only.
+absl::Status CheckWritable(AgentObject& parent, const Territory& granted) {
+  std::vector<Extent> unchecked;
+  for (const auto& [id, region] : granted.regions()) {
+    if (!region.known_writable)
+      unchecked.push_back({region.address, region.length});
+  }
+  if (unchecked.empty()) return absl::OkStatus();
+  Agent& agent = parent.node->agent();
+  if (!agent.CheckWritable(granted.memory(), unchecked).ok())
+    return agent.CheckWritable(granted.memory(), granted.extents());
+  const std::lock_guard lock(parent.mutex);
+  for (const auto& [id, region] : granted.regions()) {
+    if (const auto found = parent.regions.find(id);
+        found != parent.regions.end())
+      found->second.known_writable = true;
+  }
+  return absl::OkStatus();
+}
+
 // All that can be checked and planned on the caller's thread.
 absl::StatusOr<WriteRequest> PlanWrite(AgentObject& parent,
                                        kvf_write_args args) {
@@ -263,6 +283,7 @@ kvf_error* kvf_grant_open(kvf_agent agent, const kvf_span* spans,
     KVF_ASSIGN_OR_RETURN(Territory checked,
                          Territory::Create(given, found->regions));
     lock.unlock();
+    KVF_RETURN_IF_ERROR(CheckWritable(*found, checked));
     const auto territory =
         std::make_shared<const Territory>(std::move(checked));
     KVF_ASSIGN_OR_RETURN(

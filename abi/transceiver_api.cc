@@ -1,4 +1,5 @@
 // The C functions for transceivers and their sessions.
+#include <atomic>
 #include <cstring>
 #include <set>
 
@@ -47,7 +48,20 @@ struct TransceiverObject {
   std::shared_ptr<Node> node;
   // In the agent's service, so for its loop only.
   Transceiver* transceiver = nullptr;
+  std::atomic<bool> known_writable = false;
 };
+
+// A refusal is not remembered, as the caller may make the memory writable.
+absl::Status CheckWritable(TransceiverObject& rank) {
+  if (rank.known_writable) return absl::OkStatus();
+  std::vector<Extent> tensors;
+  for (const Region& tensor : rank.cache->tensors())
+    tensors.push_back({tensor.address, tensor.length});
+  KVF_RETURN_IF_ERROR(
+      rank.node->agent().CheckWritable(rank.cache->memory(), tensors));
+  rank.known_writable = true;
+  return absl::OkStatus();
+}
 
 absl::StatusOr<Cache> ReadCache(const kvf_cache* given) {
   KVF_ASSIGN_OR_RETURN(kvf_cache cache, ReadStruct(given, "cache"));
@@ -157,6 +171,8 @@ kvf_error* kvf_transceiver_open(const kvf_cache* cache,
     object->node->set_position({layout.tp_rank, layout.pp_rank});
     for (const Region& tensor : object->cache->tensors())
       KVF_RETURN_IF_ERROR(object->node->agent().AdoptMemory(tensor));
+    // Now, so that no request waits for it. A read-only cache can still send.
+    CheckWritable(*object).IgnoreError();
     auto rank =
         std::make_unique<Rank>(object->node->agent().engine(),
                                std::move(listening.plane), object->cache);
@@ -319,6 +335,7 @@ kvf_error* kvf_receive(kvf_transceiver transceiver,
     KVF_RETURN_IF_ERROR(NotNull(op, "op"));
     KVF_ASSIGN_OR_RETURN(const kvf_receive_args given,
                          ReadStruct(args, "args"));
+    KVF_RETURN_IF_ERROR(Annotate(CheckWritable(*found), "the cache"));
     ReceiveSpec spec;
     KVF_ASSIGN_OR_RETURN(const auto created,
                          BeginSession(*found, given, OpKind::kReceive, spec));

@@ -116,6 +116,17 @@ absl::Status Agent::AdoptMemory(const Region& region) {
              : engine->CheckMemory(region.address, region.length);
 }
 
+absl::Status Agent::CheckWritable(kvf_memory memory,
+                                  std::span<const Extent> ranges) {
+  KVF_ASSIGN_OR_RETURN(const std::shared_ptr<CopyEngine> engine,
+                       CopyEngineFor(memory));
+  KVF_ASSIGN_OR_RETURN(const std::optional<uint64_t> read_only,
+                       engine->FindReadOnly(ranges));
+  if (!read_only) return absl::OkStatus();
+  return Invalid("the memory at 0x", absl::Hex(*read_only),
+                 " is mapped read-only, so it can be sent but not written to");
+}
+
 absl::StatusOr<std::shared_ptr<Fence>> Agent::MakeFence(kvf_memory memory,
                                                         kvf_ready ready) {
   if (ready.kind == KVF_READY_NOW) return nullptr;

@@ -72,6 +72,8 @@ class Agent {
   const std::string& info() const { return info_; }
   // Readies the copy engine for `memory`, and has it check the range.
   absl::Status AdoptMemory(const Region& region);
+  // Refuses adopted memory that is mapped read-only. Too slow for each request.
+  absl::Status CheckWritable(kvf_memory memory, std::span<const Extent> ranges);
   // Null if `ready` is KVF_READY_NOW. `memory` has been adopted.
   absl::StatusOr<std::shared_ptr<Fence>> MakeFence(kvf_memory memory,
                                                    kvf_ready ready);

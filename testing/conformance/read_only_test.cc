@@ -1,0 +1,98 @@
+// Read-only memory may be a source, and is refused as a destination.
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "gmock/gmock.h"
+#include "gtest/gtest.h"
+#include "kvferry.hpp"
+
+namespace kvf::test {
+namespace {
+
+const auto kPage = static_cast<uint64_t>(getpagesize());
+constexpr int64_t kPages = 4;
+constexpr int64_t kLastBlock = kPages - 1;
+
+kvferry::Options Shm() { return {{"backend", "shm"}}; }
+
+auto IsRefused() {
+  return testing::Throws<kvferry::Error>(testing::AllOf(
+      testing::Property(&kvferry::Error::code, KVF_INVALID_ARGUMENT),
+      testing::Property(&kvferry::Error::what,
+                        testing::HasSubstr("read-only"))));
+}
+
+// Untouched pages, which are also a cache with a block in each.
+struct Pages {
+  Pages() = default;
+  Pages(const Pages&) = delete;
+  Pages& operator=(const Pages&) = delete;
+  ~Pages() { munmap(data, size); }
+
+  char* last() const { return data + size - kPage; }
+  void ProtectLast(int protection) const {
+    ASSERT_EQ(mprotect(last(), kPage, protection), 0);
+  }
+  bool Untouched() const {
+    std::vector<unsigned char> resident(kPages, 1);
+    mincore(data, size, resident.data());
+    return std::ranges::count(resident, 0) == kPages;
+  }
+
+  const uint64_t size = kPages * kPage;
+  char* const data =
+      static_cast<char*>(mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                              MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  const int64_t extents[3] = {kPages, 1, static_cast<int64_t>(kPage)};
+  const kvf_tensor tensor{sizeof tensor,     data, 0,
+                          "block token dim", 3,    extents};
+  const kvf_group group{sizeof group, nullptr, "uint8", 1, &tensor, 1};
+  const kvf_cache cache{sizeof cache, &group, 1};
+};
+
+TEST(ReadOnlyMemory, CannotBeGrantedThoughTheRestOfItsRegionCan) {
+  const Pages pages;
+  pages.ProtectLast(PROT_READ);
+  kvferry::Agent agent(Shm());
+  const kvferry::Region region = agent.Register(pages.data, pages.size);
+  const auto grant = [&](uint64_t offset, uint64_t length) {
+    const kvf_span span{region.id(), offset, length};
+    agent.OpenGrant({&span, 1});
+  };
+  EXPECT_NO_THROW(grant(0, pages.size - kPage));
+  EXPECT_THAT([&] { grant(0, pages.size - kPage + 1); }, IsRefused());
+  EXPECT_THAT([&] { grant(pages.size - 1, 1); }, IsRefused());
+  pages.ProtectLast(PROT_READ | PROT_WRITE);
+  EXPECT_NO_THROW(grant(0, pages.size));
+  EXPECT_TRUE(pages.Untouched());
+}
+
+TEST(ReadOnlyMemory, InACacheIsSentButTakesNoReceiveUntilItIsWritable) {
+  const Pages source;
+  const Pages destination;
+  std::memset(source.last(), 'k', kPage);
+  source.ProtectLast(PROT_READ);
+  destination.ProtectLast(PROT_READ);
+  kvferry::Transceiver sender(source.cache, Shm());
+  kvferry::Transceiver receiver(destination.cache, Shm());
+  const kvferry::Op send = sender.Send("r", {&kLastBlock, 1}, 1);
+  const auto receive = [&] {
+    return receiver.Receive("r", {sender.Address()}, {&kLastBlock, 1}, 1)
+        .Wait();
+  };
+  EXPECT_THAT(receive, IsRefused());
+  EXPECT_TRUE(destination.Untouched());
+
+  destination.ProtectLast(PROT_READ | PROT_WRITE);
+  EXPECT_EQ(receive().message, "");
+  EXPECT_EQ(std::string(destination.last(), kPage), std::string(kPage, 'k'));
+}
+
+}  // namespace
+}  // namespace kvf::test
