@@ -1,4 +1,4 @@
-"""Transfers between another commit and the working tree: ./dev test compat REV."""
+"""Transfers between another commit and the working tree: ./dev test compat."""
 
 import json
 import os
@@ -7,18 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-
-OURS = {}
-# The other commit's Python stands for a program that was built against its header.
-THEIR_PROGRAM = {"PYTHONPATH": os.environ["KVF_OTHER_PACKAGE"]}
-THEIRS = THEIR_PROGRAM | {"KVFERRY_LIBRARY": os.environ["KVF_OTHER_LIBRARY"]}
+from releases import OURS, THEIR_PACKAGE_ON_OUR_LIBRARY, THEIRS
 
 
 def transfer(sender, receiver, **options):
     def start(role, variables, read, write):
         command = [sys.executable, "-s", Path(__file__).with_name("rank.py"), role]
         return subprocess.Popen(
-            [*command, json.dumps(options)], env=os.environ | variables, stdin=read, stdout=write
+            [*command, json.dumps(options)], env=variables, stdin=read, stdout=write
         )
 
     there, back = os.pipe(), os.pipe()
@@ -42,5 +38,42 @@ def test_the_two_commits_interoperate(sides, backend, guarded):
     transfer(*sides, backend=backend, **guarded)
 
 
-def test_their_program_runs_on_our_library():
-    transfer(THEIR_PROGRAM, THEIR_PROGRAM, backend="shm")
+def test_their_package_on_our_library_interoperates():
+    transfer(THEIR_PACKAGE_ON_OUR_LIBRARY, THEIRS, backend="shm")
+    transfer(THEIRS, THEIR_PACKAGE_ON_OUR_LIBRARY, backend="shm")
+
+
+@pytest.mark.parametrize(
+    ("senders", "receivers", "backend"),
+    [
+        ("new", "old new", "shm"),
+        ("new", "new old", "ucx"),
+        ("old", "new old", "shm"),
+        ("old", "old new", "ofi"),
+        ("old new", "new old", "shm"),
+        ("new old", "new", "shm"),
+    ],
+)
+def test_a_group_may_mix_the_two_commits(senders, receivers, backend):
+    ranks = []
+
+    def start(role, group, *peers):
+        for tp_rank, age in enumerate(group.split()):
+            place = [str(tp_rank), str(len(group.split()))]
+            script = Path(__file__).with_name("group_rank.py")
+            ranks.append(
+                subprocess.Popen(
+                    [sys.executable, "-s", script, role, *place, backend, *peers],
+                    env={"old": THEIRS, "new": OURS}[age],
+                    stdout=subprocess.PIPE,
+                    text=True,
+                )
+            )
+
+    try:
+        start("send", senders)
+        start("receive", receivers, *[rank.stdout.readline().strip() for rank in ranks])
+        assert [rank.wait(120) for rank in ranks] == [0] * len(ranks)
+    finally:
+        for rank in ranks:
+            rank.kill()
