@@ -1,4 +1,4 @@
-// The rate at which UCX or libfabric streams one contiguous buffer into
+// The rate at which a network backend streams one contiguous buffer into
 // another, between two processes over loopback TCP. It is the ceiling for
 // kvferry over that library: the plugin gives the same tuning, and adds only a
 // table look-up to each 1 MiB message. There is no staging, copy, credit or
@@ -60,8 +60,6 @@ std::optional<Arguments> Parse(std::span<char*> words) {
       return std::nullopt;
     }
   }
-  if (arguments.backend != "ucx" && arguments.backend != "ofi")
-    return std::nullopt;
   return arguments;
 }
 
@@ -78,6 +76,8 @@ class Side {
     if (!memory_) return Error(KVF_RESOURCE_EXHAUSTED, "out of memory");
     madvise(memory_.get(), slots_ * kMessageBytes, MADV_HUGEPAGE);
     KVF_ASSIGN_OR_RETURN(backend_, OpenBackend(name, {}));
+    if (backend_->traits().shares_staging)
+      return Invalid(name, " shares staging, and so has no stream to measure");
     KVF_ASSIGN_OR_RETURN(
         registration_,
         backend_->Register(memory_.get(), slots_ * kMessageBytes));
@@ -192,14 +192,13 @@ absl::StatusOr<double> RunReceiver(const Arguments& arguments,
 }
 
 int Run(const Arguments& arguments) {
-  // In the build tree, each plugin lies in its own package's folder.
+  // In the build tree, the plugins are gathered in one folder.
   std::error_code ignored;
   const std::filesystem::path built =
       std::filesystem::read_symlink("/proc/self/exe", ignored)
           .parent_path()
           .parent_path();
-  setenv("KVFERRY_PLUGIN_PATH",
-         (built / "transfer/backends" / arguments.backend).c_str(),
+  setenv("KVFERRY_PLUGIN_PATH", (built / "transfer/backends").c_str(),
          /*replace=*/0);
 
   std::array<int, 2> ends{};
@@ -234,7 +233,7 @@ int main(int argc, char** argv) {
   if (const auto arguments = kvf::Parse({argv, static_cast<size_t>(argc)}))
     return kvf::Run(*arguments);
   std::fputs(
-      "usage: raw_stream [--backend ucx|ofi] [--bytes N] [--json]\nN is at "
+      "usage: raw_stream [--backend NAME] [--bytes N] [--json]\nN is at "
       "least 1048576.\n",
       stderr);
   return 2;

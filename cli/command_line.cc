@@ -122,7 +122,8 @@ void EmptyOldTimeline(const std::string& path) {
 
 void AddCommon(CLI::App& app, kvferry::Options& options, kvf_memory& memory) {
   AddFlag(app, "--backend", "NAME",
-          "ucx, ofi, shm, a list of them, or auto (the default)",
+          Cat(Join(kvferry::BackendNames(), ", "),
+              ", a list of them, or auto (the default)"),
           [&options](const std::string& name) {
             options.emplace_back("backend", name);
           });

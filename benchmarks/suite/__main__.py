@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import re
 import sys
 import time
 from pathlib import Path
@@ -11,7 +12,16 @@ from .rows import line
 from .runner import RunError, Runner
 from .sections import SECTIONS
 
-BACKENDS = ("shm", "ucx", "ofi")
+
+def preference(description: Path) -> int:
+    return int(re.findall(r"^preference = (.*)", description.read_text(), re.MULTILINE)[0])
+
+
+# In the order of backend=auto.
+BACKENDS = [
+    path.parent.name
+    for path in sorted(Path("transfer/backends").glob("*/*.backend"), key=preference, reverse=True)
+]
 
 
 def parse_arguments() -> argparse.Namespace:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import kvferry
 import pytest
 
 BINDINGS = Path(__file__).parents[1]
@@ -48,7 +49,7 @@ def examples(tmp_path_factory):
     }
 
 
-@pytest.mark.parametrize("backend", ["shm", "ucx", "ofi"])
+@pytest.mark.parametrize("backend", [backend.name for backend in kvferry.backends(load=False)])
 @pytest.mark.parametrize(
     ("sender", "receiver"), list(itertools.permutations(["python", "rust", "go"], 2))
 )

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <filesystem>
 #include <utility>
 
@@ -50,12 +51,14 @@ void AddLibraries(Findings& findings) {
   const auto text = [](auto* version) { return std::string(version()); };
   AddLibrary<const char*()>(findings, "kvferry", "libkvferry.", "kvf_version",
                             text);
-  AddLibrary<const char*()>(findings, "UCX", "libucp", "ucp_get_version_string",
-                            text);
-  AddLibrary<uint32_t()>(
-      findings, "libfabric", "libfabric", "fi_version", [](auto* version) {
-        return Cat(version() >> 16, ".", version() & UINT16_MAX);
-      });
+  for (const kvf_backend& backend : kvferry::Backends(KVF_BACKENDS_NO_LOAD)) {
+    if (*backend.library_path == '\0') continue;
+    const std::filesystem::path path = backend.library_path;
+    findings.push_back(
+        {backend.library,
+         {},
+         Cat(backend.library_version, ", ", path.lexically_normal().string())});
+  }
   AddLibrary<void(int*, int*, int*)>(
       findings, "ZeroMQ", "libzmq", "zmq_version", [](auto* version) {
         int major = 0, minor = 0, patch = 0;
@@ -79,8 +82,8 @@ Finding SelfTest(const std::string& backend, const kvferry::Options& options,
   if (!report.problems.empty()) {
     return {check, Finding::kFault, report.problems.front(),
             Cat("run `kvferry demo --backend ", backend,
-                "` to see more; check the UCX_* and FI_* variables, or leave "
-                "it out of the backend option")};
+                "` to see more; check the variables that docs/backends-",
+                backend, ".md names, or leave it out of the backend option")};
   }
   const auto field = [&](std::string_view name) {
     return std::ranges::find(report.fields, name,
@@ -97,13 +100,21 @@ Finding SelfTest(const std::string& backend, const kvferry::Options& options,
 // Empty for "auto".
 std::vector<std::string> NamedBackends(const kvferry::Options& options) {
   std::string list = FindOption(options, "backend").value_or("auto");
-  std::ranges::replace(list, ' ', ',');
+  std::ranges::transform(list, list.begin(), [](unsigned char c) {
+    return static_cast<char>(c == ' ' ? ',' : std::tolower(c));
+  });
   std::vector<std::string> names;
-  for (const std::string_view part : Split(list, ',')) {
-    const std::string name = FoldName(part);
-    if (!name.empty() && name != "auto") names.push_back(name);
+  for (const std::string_view name : Split(list, ',')) {
+    if (!name.empty() && name != "auto") names.emplace_back(name);
   }
   return names;
+}
+
+bool StaysOnItsHost(const std::string& name) {
+  return std::ranges::any_of(
+      kvferry::Backends(KVF_BACKENDS_NO_LOAD), [&](const kvf_backend& backend) {
+        return backend.name == name && backend.reaches_other_hosts == 0;
+      });
 }
 
 Findings FindGpus() {
@@ -132,11 +143,11 @@ Software CheckSoftware(const kvferry::Options& options, kvf_memory memory) {
   Software software;
   Findings tests;
   for (const std::string& backend :
-       named.empty() ? std::vector<std::string>{"shm", "ucx", "ofi"} : named) {
+       named.empty() ? kvferry::BackendNames() : named) {
     kvferry::Options own = options;
     own.emplace_back("backend", backend);
-    // It is met by the network's backend; alone, shm could never meet it.
-    if (backend == "shm" && named.size() != 1)
+    // It is met by the network's backend; alone, this could never meet it.
+    if (StaysOnItsHost(backend) && named.size() != 1)
       own.emplace_back("require_rdma", "off");
     const std::string check = "plugin " + backend;
     try {
@@ -146,7 +157,7 @@ Software CheckSoftware(const kvferry::Options& options, kvf_memory memory) {
       software.staging =
           staging + (quarantine ? ParseSize(*quarantine) : staging);
       software.findings.push_back(
-          {check, {}, LoadedPath("libkvferry_" + backend)});
+          {check, {}, LoadedPath(Cat("libkvferry_", backend, ".so"))});
       tests.push_back(SelfTest(backend, own, memory));
     } catch (const kvferry::Error& error) {
       if (error.code() == KVF_INVALID_ARGUMENT) throw;

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <csignal>
 #include <fstream>
+#include <list>
 #include <string>
 
 #include "cli/support/text.h"
 #include "cli/testing/test_command.h"
 #include "gmock/gmock.h"
 #include "gtest/gtest.h"
+#include "kvferry.hpp"
 
 namespace kvf::cli {
 namespace {
@@ -104,7 +106,7 @@ TEST_P(OnEachBackend, BenchVerifiesOddSpans) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Commands, OnEachBackend,
-                         testing::Values("ucx", "ofi", "shm"),
+                         testing::ValuesIn(kvferry::BackendNames()),
                          [](const auto& info) { return info.param; });
 
 TEST(Replay, LeavesOutSharedPrefixes) {
@@ -214,15 +216,16 @@ TEST(Processes, NoRankOutlivesTheCommand) {
 // Side by side, as each run spends most of its time waiting for timers.
 TEST(Chaos, FindsNothingOnAnyBackend) {
   const std::string chaos = "chaos --seconds 2 --seed 1 --workers 3 --backend ";
-  TestCommand ucx(chaos + "ucx");
-  TestCommand ofi(chaos + "ofi");
-  TestCommand shm(chaos + "shm");
-  for (TestCommand* run : {&ucx, &ofi, &shm}) {
-    ASSERT_EQ(run->Status(), 0) << run->Errors();
-    EXPECT_GT(run->Count("faults"), 0U);
-    EXPECT_GT(run->Count("succeeded"), 0U);
+  std::list<TestCommand> runs;
+  for (const std::string& backend : kvferry::BackendNames())
+    runs.emplace_back(chaos + backend);
+  ASSERT_FALSE(runs.empty());
+  for (TestCommand& run : runs) {
+    ASSERT_EQ(run.Status(), 0) << run.Errors();
+    EXPECT_GT(run.Count("faults"), 0U);
+    EXPECT_GT(run.Count("succeeded"), 0U);
     for (const char* key : {"corruptions", "late_writes", "hangs", "leaks"}) {
-      EXPECT_EQ(run->Count(key), 0U) << key;
+      EXPECT_EQ(run.Count(key), 0U) << key;
     }
   }
 }

@@ -67,7 +67,7 @@ TEST(Doctor, TestsEachBackendAndNamesWhatItUses) {
   TestCommand run("doctor");
   const std::string checks = run.Text("checks");
   EXPECT_FALSE(std::filesystem::exists(TestPath("theirs.json")));
-  for (const std::string backend : {"shm", "ucx", "ofi"}) {
+  for (const std::string& backend : kvferry::BackendNames()) {
     EXPECT_THAT(checks, HasCheck("plugin " + backend, "libkvferry_" + backend));
     EXPECT_THAT(checks, HasCheck("self-test " + backend,
                                  "12,288,000 bytes[^\"]*over " + backend));
@@ -89,7 +89,11 @@ TEST(Doctor, ABrokenPluginIsAFaultIfItIsAskedForOrIsTheLast) {
   EXPECT_THAT(asked.Text("checks"),
               HasCheck("plugin ucx", "cannot load", "fault"));
 
-  WriteTestFile("plugins/libkvferry_ofi.so", "not a library");
+  for (const std::string& backend : kvferry::BackendNames()) {
+    if (backend != "shm")
+      WriteTestFile(Cat("plugins/libkvferry_", backend, ".so"),
+                    "not a library");
+  }
   EXPECT_THAT(
       TestCommand("doctor").Text("checks"),
       AllOf(HasCheck("plugin ucx", "cannot load", "warning"),
@@ -101,6 +105,19 @@ TEST(Doctor, ABrokenPluginIsAFaultIfItIsAskedForOrIsTheLast) {
   EXPECT_THAT(none.Text("checks"), HasCheck("backend auto", "", "fault"));
 }
 
+TEST(Doctor, TestsABackendThatWasAddedToAPluginFolder) {
+  const std::string shm =
+      kvferry::Backends(KVF_BACKENDS_NO_LOAD).at(0).plugin_path;
+  const Variable path("KVFERRY_PLUGIN_PATH", TestPath("added"));
+  std::filesystem::create_directory(TestPath("added"));
+  std::filesystem::copy_file(shm, TestPath("added/libkvferry_by_wing.so"));
+  WriteTestFile("added/libkvferry_by_wing.backend",
+                "summary = Pigeons\npreference = 1\n"
+                "reaches_other_hosts = false\ncan_use_rdma = false");
+  EXPECT_THAT(TestCommand("doctor --backend By_Wing").Text("checks"),
+              HasCheck("self-test by_wing", "over by_wing"));
+}
+
 TEST(Doctor, AGpuThatIsNotThereFailsTheSelfTest) {
   TestCommand run("doctor --backend shm --cuda-device 1000");
   EXPECT_EQ(run.Status(), 1);
@@ -109,7 +126,7 @@ TEST(Doctor, AGpuThatIsNotThereFailsTheSelfTest) {
 
 TEST(Doctor, BadUsageIsNotADiagnosis) {
   for (const char* flags :
-       {"-o chunk_sise=1M", "--backend tcp", "--peer nonsense"})
+       {"-o chunk_sise=1M", "--backend ucz", "--peer nonsense"})
     EXPECT_EQ(TestCommand(Cat("doctor ", flags)).Status(), 2) << flags;
 }
 
@@ -119,7 +136,7 @@ TEST(DoctorOfAPeer, TellsTheFaultsApart) {
   EXPECT_EQ(Verdict(address + " -o secret=one"), "ok");
   EXPECT_EQ(Verdict(address + " -o secret=another"), "wrong secret");
   EXPECT_EQ(Verdict(address), "wrong secret");
-  EXPECT_EQ(Verdict(address + " -o secret=one --backend ofi"),
+  EXPECT_EQ(Verdict(address + " -o secret=one --backend shm"),
             "no common backend");
   EXPECT_EQ(Verdict(address + " --backend shm -o require_rdma=on"), "failed");
   peer.Close();

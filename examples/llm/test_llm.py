@@ -60,7 +60,7 @@ def split_generate(ranks, decode, backend, prompt):
 
 
 @pytest.mark.parametrize("tp_size", [1, 2])
-@pytest.mark.parametrize("backend", ["shm", "ucx", "ofi"])
+@pytest.mark.parametrize("backend", [backend.name for backend in kvferry.backends(load=False)])
 def test_greedy_output_equals_a_single_processs(ranks, model, prompt, expected, backend, tp_size):
     assert split_generate(ranks[:tp_size], Decode(model, backend), backend, prompt) == expected
 

@@ -155,9 +155,13 @@ static void run_receiver(const kvf_option* option, int line) {
 }
 
 int main(void) {
-  const char* const backends[] = {"ucx", "ofi", "shm"};
-  for (int b = 0; b < 3; ++b) {
-    const kvf_option option = {"backend", backends[b]};
+  enum { kMostBackends = 16 };
+  kvf_backend backends[kMostBackends] = {{.size = sizeof(kvf_backend)}};
+  size_t count = 0;
+  check(kvf_backends(KVF_BACKENDS_NO_LOAD, backends, kMostBackends, &count));
+  REQUIRE(count > 0 && count <= kMostBackends);
+  for (size_t b = 0; b < count; ++b) {
+    const kvf_option option = {"backend", backends[b].name};
     int ends[2];
     fprintf(stderr, "%s\n", option.value);
     REQUIRE(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, ends) == 0);

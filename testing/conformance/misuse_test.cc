@@ -186,6 +186,19 @@ const std::map<std::string, std::function<void(World&)>> kOthers = {
     {"kvf_version", [](World&) { EXPECT_STRNE(kvf_version(), ""); }},
     {"kvf_log_configure",
      [](World&) { kvf_log_configure(KVF_LOG_ERROR, nullptr, nullptr); }},
+    {"kvf_backends",
+     [](World&) {
+       size_t count = 0;
+       kvf_backend unsized{};
+       EXPECT_EQ(CodeOf(kvf_backends(0, nullptr, 0, nullptr)),
+                 KVF_INVALID_ARGUMENT);
+       EXPECT_EQ(CodeOf(kvf_backends(0, nullptr, 1, &count)),
+                 KVF_INVALID_ARGUMENT);
+       EXPECT_EQ(CodeOf(kvf_backends(0, &unsized, 1, &count)),
+                 KVF_INVALID_ARGUMENT);
+       EXPECT_EQ(CodeOf(kvf_backends(2, nullptr, 0, &count)), KVF_UNSUPPORTED);
+       EXPECT_STREQ(kvferry::Backends(KVF_BACKENDS_NO_LOAD).at(0).name, "shm");
+     }},
     {"kvf_queue_open",
      [](World&) {
        EXPECT_EQ(CodeOf(kvf_queue_open(nullptr)), KVF_INVALID_ARGUMENT);

@@ -68,7 +68,15 @@ class Network : public FaultTest {
   const std::shared_ptr<Process> hosts_[2] = {std::make_shared<Process>(),
                                               std::make_shared<Process>()};
 };
-INSTANTIATE_TEST_SUITE_P(, Network, ::testing::Values("ucx", "ofi"),
+
+std::vector<std::string> NetworkBackends() {
+  std::vector<std::string> names;
+  for (const kvf_backend& backend : kvferry::Backends(KVF_BACKENDS_NO_LOAD)) {
+    if (backend.reaches_other_hosts != 0) names.emplace_back(backend.name);
+  }
+  return names;
+}
+INSTANTIATE_TEST_SUITE_P(, Network, ::testing::ValuesIn(NetworkBackends()),
                          [](const auto& info) { return info.param; });
 
 TEST_P(Network, PacketLossOnlySlowsSessions) {

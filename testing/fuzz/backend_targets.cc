@@ -4,6 +4,7 @@
 
 #include "testing/fuzz/target.h"
 #include "transfer/backends/address.h"
+#include "transfer/backends/description.h"
 #include "transfer/backends/shm/ring.h"
 #include "transfer/backends/socket_address.h"
 
@@ -56,6 +57,28 @@ bool RunSocketAddress(std::string_view input) {
 
 Seeds SocketAddressSeeds() {
   return {Loopbacks()[0].Pack(), Loopbacks()[1].Pack()};
+}
+
+bool RunDescription(std::string_view input) {
+  const absl::StatusOr<BackendDescription> backend =
+      ParseBackendDescription(input);
+  if (!backend.ok()) return Refused(backend.status(), {KVF_UNSUPPORTED});
+  KVF_REQUIRE(!backend->summary.empty() && !backend->remedy.empty());
+  KVF_REQUIRE(IsPrintable(backend->summary) && IsPrintable(backend->remedy) &&
+              IsPrintable(backend->library));
+  // An empty part would match every library, the host's too.
+  for (const std::string& part : backend->signal_handlers_from)
+    KVF_REQUIRE(!part.empty());
+  return true;
+}
+
+Seeds DescriptionSeeds() {
+  const std::string required =
+      "summary = By wing\npreference = -5\r\n"
+      "reaches_other_hosts=true\n can_use_rdma = false\n";
+  return {required, required +
+                        "# A comment.\n\nlibrary = loft\nremedy = a = b\n"
+                        "signal_handlers_from = one  two\nmodules = m.so"};
 }
 
 constexpr size_t kFillerBytes = Ring::kCapacity / 4;
@@ -123,6 +146,7 @@ Seeds RingSeeds() {
 std::vector<Target> BackendTargets() {
   return {{"backend_address", RunBackendAddress, BackendAddressSeeds},
           {"socket_address", RunSocketAddress, SocketAddressSeeds},
+          {"description", RunDescription, DescriptionSeeds},
           {"shm_ring", RunRing, RingSeeds}};
 }
 

@@ -29,7 +29,10 @@ bool RunOptions(std::string_view input) {
               options->staging_size / options->chunk_size >= 2);
   KVF_REQUIRE(options->max_in_flight_ops > 0 &&
               options->max_in_flight_ops <= kMaxWindow);
-  KVF_REQUIRE(options->quarantine_size && options->backends.size() <= 3);
+  KVF_REQUIRE(options->quarantine_size.has_value());
+  for (const std::string& name : options->backends)
+    KVF_REQUIRE(!name.empty() &&
+                std::ranges::count(options->backends, name) == 1);
   for (const Duration wait :
        {options->timeout, options->peer_timeout, options->quarantine_ttl})
     KVF_REQUIRE(wait > Duration::zero() && wait <= kLongestDuration);

@@ -30,8 +30,9 @@ class BackendTest : public ::testing::TestWithParam<std::string> {
   static kvferry::Options Options(kvferry::Options more = {});
 };
 
-#define KVF_FOR_EACH_BACKEND(Suite)                                         \
-  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::Values("ucx", "ofi", "shm"), \
+#define KVF_FOR_EACH_BACKEND(Suite)                                      \
+  INSTANTIATE_TEST_SUITE_P(, Suite,                                      \
+                           ::testing::ValuesIn(kvferry::BackendNames()), \
                            [](const auto& info) { return info.param; })
 
 using ::testing::AssertionResult;

@@ -22,14 +22,6 @@ CONDA = Path(os.environ["CONDA_PREFIX"])
 PRIVATE = Path("lib/kvferry")
 
 FROM_HOST = re.compile(r"(ld-linux.*|lib(c|dl|gcc_s|m|pthread|resolv|rt|util))\.so\.\d")
-# Each of these plugins also ships in a form that uses the host's own library.
-REPLACEABLE = {
-    "libkvferry_ucx.so": ("host-ucx", re.compile(r"libuc[mpst]\.so\.0")),
-    "libkvferry_ofi.so": ("host-ofi", re.compile(r"libfabric\.so\.1")),
-}
-# UCX seeks these by name, in a folder beside itself.
-UCX_MODULES = ["libuct_ib", "libuct_ib_efa", "libuct_ib_mlx5", "libuct_rdmacm", "libuct_cma"]
-SOUGHT_BY_NAME = {"ucs_module_global_init"}
 
 # Paths that conda compiled in. The RDMA drivers are ours; the list of them is the host's.
 BUILD_PATHS = {
@@ -38,17 +30,20 @@ BUILD_PATHS = {
     str(CONDA): "/nonexistent",
 }
 
+# The words of each key of a libkvferry_NAME.backend file.
+Description = dict[str, list[str]]
+
 
 @dataclass(frozen=True)
 class File:
     source: Path
     target: Path  # Within the prefix.
     ours: bool = False
-    from_host: re.Pattern[str] | None = None
+    from_host: frozenset[str] = frozenset()
 
     @property
     def needed_as(self) -> str:
-        """A UCX module keeps its file's name, so it is needed by path, not by soname."""
+        """A module keeps its file's name, so it is needed by path, not by soname."""
         return f"$ORIGIN/{self.target.name}" if self.target.parent != PRIVATE else self.target.name
 
 
@@ -56,22 +51,29 @@ def in_conda(name: str) -> Path:
     return (CONDA / "lib" / name).resolve(strict=True)
 
 
-def own_files(binaries: Iterable[Path]) -> list[File]:
+def read_description(path: Path) -> Description:
+    lines = (line.partition("=") for line in path.read_text().splitlines())
+    return {key.strip(): value.split() for key, _, value in lines}
+
+
+def listed(descriptions: Iterable[Description], key: str) -> list[str]:
+    return [word for description in descriptions for word in description.get(key, [])]
+
+
+def own_files(binaries: Iterable[Path], descriptions: dict[str, Description]) -> list[File]:
     files = []
     for binary in binaries:
         folder = Path("lib" if binary.suffix == ".so" else "bin")
         files.append(File(binary, folder / binary.name, ours=True))
-        if binary.name in REPLACEABLE:
-            variant, libraries = REPLACEABLE[binary.name]
-            files.append(File(binary, PRIVATE / variant / binary.name, True, libraries))
+        # Such a plugin also ships in a form that uses the host's own library.
+        if libraries := descriptions.get(binary.stem, {}).get("replaceable_libraries"):
+            variant = binary.stem.replace("libkvferry_", "host-")
+            files.append(File(binary, PRIVATE / variant / binary.name, True, frozenset(libraries)))
     return files
 
 
-def loaded_at_run_time() -> list[File]:
-    files = [
-        File(in_conda(f"ucx/{module}.so.0"), PRIVATE / "ucx" / f"{module}.so.0")
-        for module in UCX_MODULES
-    ]
+def loaded_at_run_time(modules: Iterable[str]) -> list[File]:
+    files = [File(in_conda(module), PRIVATE / module) for module in modules]
     for driver in sorted((CONDA / "lib/libibverbs").iterdir()):
         name = driver.name.replace("-rdmav", "-kvferry-rdmav")
         files.append(File(driver.resolve(), PRIVATE / name))
@@ -85,8 +87,9 @@ def private_name(name: str) -> str:
 class Bundle:
     """The files to ship, and what each one's needs are called there."""
 
-    def __init__(self, files: list[File]) -> None:
+    def __init__(self, files: list[File], sought_by_name: Iterable[str]) -> None:
         self.files = list(files)
+        self._sought_by_name = set(sought_by_name)
         self._providers: dict[str, File] = {}
         own = {file.target.name for file in files if file.ours}
         for file in self.files:  # Which grows, until it holds every dependency.
@@ -109,13 +112,11 @@ class Bundle:
 
     def _defined_by(self, files: Iterable[File]) -> set[str]:
         symbols = (symbol for file in files for symbol in self._symbols[file.source])
-        return {symbol.name for symbol in symbols if symbol.defined} - SOUGHT_BY_NAME
+        return {symbol.name for symbol in symbols if symbol.defined} - self._sought_by_name
 
     def install(self, file: File, prefix: Path) -> None:
         left_to_host = {
-            name: provider
-            for name, provider in self._providers.items()
-            if file.from_host and file.from_host.fullmatch(name)
+            name: provider for name, provider in self._providers.items() if name in file.from_host
         }
         private = self._private_symbols - self._defined_by(left_to_host.values())
         providers = {
@@ -163,7 +164,14 @@ def add_development_files(prefix: Path) -> None:
 
 def main() -> None:
     prefix, *binaries = map(Path, sys.argv[1:])
-    bundle = Bundle(own_files(binaries) + loaded_at_run_time())
+    descriptions = {
+        path.stem: read_description(path)
+        for path in sorted(ROOT.glob("transfer/backends/*/*.backend"))
+    }
+    modules = loaded_at_run_time(listed(descriptions.values(), "modules"))
+    bundle = Bundle(
+        own_files(binaries, descriptions) + modules, listed(descriptions.values(), "module_symbols")
+    )
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda file: bundle.install(file, prefix), bundle.files))
     add_development_files(prefix)

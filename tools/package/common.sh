@@ -23,12 +23,13 @@ run_pytest() {
 stage_prefix() {
   local binaries inputs
   use_build_environment
-  # Bazel puts it back, unless it is left over from a toolkit that has gone.
-  rm -f bazel-bin/abi/libkvferry_cuda.so
+  # Bazel puts them back, unless their backend or the CUDA toolkit has gone.
+  rm -f bazel-bin/abi/libkvferry_*
   build_quietly //abi:libkvferry.so //abi:plugins //cli:kvferry
   binaries=(bazel-bin/abi/libkvferry*.so bazel-bin/cli/kvferry)
-  inputs="$(find "${binaries[@]}" transfer/api tools/package environment.yml pyproject.toml \
-    -xtype f -not -name '*.pyc' -not -path '*/tests/*' -exec sha256sum {} + | sort | sha256sum)"
+  inputs="$(find "${binaries[@]}" transfer/api transfer/backends/*/*.backend tools/package \
+    environment.yml pyproject.toml -xtype f -not -name '*.pyc' -not -path '*/tests/*' \
+    -exec sha256sum {} + | sort | sha256sum)"
   KVF_PREFIX="$(realpath bazel-out)/kvferry-prefix"
   if [[ ! -f "$KVF_PREFIX.inputs" || "$(<"$KVF_PREFIX.inputs")" != "$inputs" ]]; then
     rm -rf "$KVF_PREFIX" "$KVF_PREFIX.inputs"

@@ -6,6 +6,8 @@
 
 #include "transfer/backends/table.h"
 
+[[gnu::weak]] kvf::LinkedLibrary kvf::LibraryOfThisBackend() { return {}; }
+
 namespace kvf::table {
 
 // A backend, and the storage behind what its calls return.
@@ -58,6 +60,17 @@ auto Infallible(const Call& call) noexcept -> std::invoke_result_t<Call> {
   }
 }
 
+Library DescribeLibrary() noexcept {
+  try {
+    const LinkedLibrary linked = LibraryOfThisBackend();
+    Library library = {.symbol = linked.symbol};
+    linked.version.copy(library.version, sizeof library.version - 1);
+    return library;
+  } catch (const std::exception&) {
+    return {};
+  }
+}
+
 absl::StatusOr<Instance*> Open(const Config& config, Description& description) {
   auto instance = std::make_unique<Instance>();
   KVF_ASSIGN_OR_RETURN(
@@ -99,6 +112,7 @@ bool Progress(Instance& self, Events& events) {
 
 constexpr Functions kFunctions = {
     .version = kVersion,
+    .library = DescribeLibrary,
     .open =
         [](const Config* config, Description* description, Failure* failure) {
           return Fallible(failure, [&] { return Open(*config, *description); });

@@ -1,5 +1,7 @@
 #include "transfer/backends/loader.h"
 
+#include <dlfcn.h>
+
 #include <mutex>
 #include <utility>
 
@@ -140,44 +142,77 @@ class PluginBackend final : public Backend {
   std::string address_;
 };
 
-std::string_view Remedy(std::string_view name) {
-  if (name == "ucx") {
-    return "the ucx backend needs its plugin and UCX 1.16 or later "
-           "(libucp.so.0): install conda-forge's ucx, or add your own to "
-           "LD_LIBRARY_PATH";
+// Held while a backend's libraries load or start.
+class HostShield {
+ public:
+  explicit HostShield(const BackendDescription& backend)
+      : kept_(backend.signal_handlers_from) {}
+
+ private:
+  // One at a time, or one call could save the handlers that another's library
+  // has just installed, and put them back for good.
+  static inline std::mutex mutex;
+  const std::lock_guard<std::mutex> lock_{mutex};
+  const SignalHandlersKept kept_;
+  const SignalsBlocked blocked_;
+};
+
+absl::StatusOr<const table::Functions*> Load(
+    const BackendDescription& backend) {
+  KVF_RETURN_IF_ERROR(backend.fault);
+  KVF_ASSIGN_OR_RETURN(
+      void* entry,
+      LoadPlugin(backend.name, table::kEntrySymbol, backend.remedy));
+  const auto* functions =
+      reinterpret_cast<const table::Functions* (*)()>(entry)();
+  if (functions->version != table::kVersion) {
+    return Error(KVF_UNSUPPORTED, "libkvferry_", backend.name,
+                 ".so is from another release of kvferry; install the one that "
+                 "came with this library");
   }
-  if (name == "ofi") {
-    return "the ofi backend needs its plugin and libfabric 1.20 or later "
-           "(libfabric.so.1): install conda-forge's libfabric, or add your own "
-           "to LD_LIBRARY_PATH";
-  }
-  return "install the plugin beside libkvferry.so, or name its folder in "
-         "KVFERRY_PLUGIN_PATH";
+  return functions;
+}
+
+bool IsLoaded(const std::string& path) {
+  void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
+  if (library != nullptr) dlclose(library);
+  return library != nullptr;
 }
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(
-    std::string_view name, const BackendConfig& config) {
-  // One at a time, or one call could save the handlers that another's library
-  // has just installed, and put them back for good.
-  static std::mutex opening;
-  const std::lock_guard lock(opening);
-  const SignalHandlersKept kept;
-  const SignalsBlocked blocked;
+    const BackendDescription& backend, const BackendConfig& config) {
+  const HostShield shield(backend);
+  KVF_ASSIGN_OR_RETURN(const table::Functions* functions, Load(backend));
+  auto opened = std::make_unique<PluginBackend>(*functions);
+  KVF_RETURN_IF_ERROR(opened->Open(config));
+  return opened;
+}
 
-  KVF_ASSIGN_OR_RETURN(void* entry,
-                       LoadPlugin(name, table::kEntrySymbol, Remedy(name)));
-  const table::Functions& functions =
-      *reinterpret_cast<const table::Functions* (*)()>(entry)();
-  if (functions.version != table::kVersion) {
-    return Error(KVF_UNSUPPORTED, "libkvferry_", name,
-                 ".so is from another release of kvferry; install the one that "
-                 "came with this library");
-  }
-  auto backend = std::make_unique<PluginBackend>(functions);
-  KVF_RETURN_IF_ERROR(backend->Open(config));
-  return backend;
+absl::StatusOr<std::unique_ptr<Backend>> OpenBackend(
+    std::string_view name, const BackendConfig& config) {
+  KVF_ASSIGN_OR_RETURN(const BackendDescription backend, DescribeBackend(name));
+  return OpenBackend(backend, config);
+}
+
+PluginState InspectPlugin(const BackendDescription& backend, bool load) {
+  const absl::StatusOr<std::string> path =
+      FindPlugin(backend.name, backend.remedy);
+  PluginState state = {backend.fault, path.value_or("")};
+  state.fault.Update(path.status());
+  if (!state.fault.ok() || !(load || IsLoaded(state.path))) return state;
+
+  const HostShield shield(backend);
+  const absl::StatusOr<const table::Functions*> functions = Load(backend);
+  state.fault = functions.status();
+  state.loaded = functions.ok();
+  if (!state.loaded) return state;
+  const table::Library library = (*functions)->library();
+  state.library_version = library.version;
+  if (Dl_info owner{}; dladdr(library.symbol, &owner) != 0)
+    state.library_path = owner.dli_fname;
+  return state;
 }
 
 }  // namespace kvf

@@ -10,7 +10,7 @@
 namespace kvf::table {
 
 // Changes with any change to this file.
-inline constexpr uint32_t kVersion = 2;
+inline constexpr uint32_t kVersion = 3;
 inline constexpr char kEntrySymbol[] = "kvferry_backend_table";
 
 // Valid until the next call on the same backend.
@@ -42,6 +42,12 @@ struct Description {
   int wait_fd;
 };
 
+// export.h's LinkedLibrary.
+struct Library {
+  char version[64];
+  const void* symbol;
+};
+
 struct Buffer {
   uint64_t memory;
   void* data;
@@ -66,6 +72,7 @@ struct Instance;
 
 struct Functions {
   uint32_t version;
+  Library (*library)();
   Instance* (*open)(const Config*, Description*, Failure*);
   void (*close)(Instance*);
   bool (*reaches)(const Instance*, Text address);

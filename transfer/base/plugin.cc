@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <string>
@@ -29,15 +30,16 @@ std::vector<std::string> FindOwnFolders() {
 
 // Another of the host's threads may install a handler meanwhile, which must
 // stay.
-bool InstalledByTransport(const struct sigaction& action) {
+bool InstalledBy(std::span<const std::string> libraries,
+                 const struct sigaction& action) {
   Dl_info owner{};
   if (dladdr(reinterpret_cast<void*>(action.sa_handler), &owner) == 0)
     return true;
-  const std::string file = std::filesystem::path(owner.dli_fname).filename();
-  for (const char* part : {"libuc", "fabric", "-fi.", "psm", "infinipath"}) {
-    if (file.find(part) != std::string::npos) return true;
-  }
-  return false;
+  std::string_view file = owner.dli_fname;
+  file.remove_prefix(file.rfind('/') + 1);
+  return std::ranges::any_of(libraries, [file](const std::string& part) {
+    return file.find(part) != std::string_view::npos;
+  });
 }
 
 // Found at load, before the host can change its working folder.
@@ -45,7 +47,8 @@ const auto& own_folders = *new std::vector(FindOwnFolders());
 
 }  // namespace
 
-SignalHandlersKept::SignalHandlersKept() {
+SignalHandlersKept::SignalHandlersKept(std::span<const std::string> libraries)
+    : libraries_(libraries) {
   for (size_t signal = 1; signal < handlers_.size(); ++signal) {
     sigaction(static_cast<int>(signal), nullptr, &handlers_[signal]);
   }
@@ -56,34 +59,47 @@ SignalHandlersKept::~SignalHandlersKept() {
     struct sigaction now{};
     sigaction(static_cast<int>(signal), nullptr, &now);
     if (now.sa_handler != handlers_[signal].sa_handler &&
-        InstalledByTransport(now)) {
+        InstalledBy(libraries_, now)) {
       sigaction(static_cast<int>(signal), &handlers_[signal], nullptr);
     }
   }
 }
 
-absl::StatusOr<void*> LoadPlugin(std::string_view name, const char* symbol,
-                                 std::string_view remedy) {
-  const std::string file = absl::StrCat("libkvferry_", name, ".so");
+std::vector<std::string> PluginFolders() {
   std::vector<std::string> folders;
   if (const char* path = secure_getenv("KVFERRY_PLUGIN_PATH")) {
     folders = absl::StrSplit(path, ':', absl::SkipEmpty());
   }
   folders.insert(folders.end(), own_folders.begin(), own_folders.end());
+  return folders;
+}
 
-  for (const std::string& folder : folders) {
-    const std::string path = absl::StrCat(folder, "/", file);
-    if (access(path.c_str(), F_OK) != 0) continue;
-    const SignalHandlersKept kept;
-    void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
-    void* entry = library == nullptr ? nullptr : dlsym(library, symbol);
-    if (entry != nullptr) return entry;
-    const char* cause = dlerror();
-    return Error(KVF_UNSUPPORTED, "cannot load ", path, ": ",
-                 cause == nullptr ? symbol : cause, "; ", remedy);
+std::string FindInPluginFolders(std::string_view file) {
+  for (const std::string& folder : PluginFolders()) {
+    std::string path = absl::StrCat(folder, "/", file);
+    if (access(path.c_str(), F_OK) == 0) return path;
   }
+  return "";
+}
+
+absl::StatusOr<std::string> FindPlugin(std::string_view name,
+                                       std::string_view remedy) {
+  const std::string file = absl::StrCat("libkvferry_", name, ".so");
+  std::string path = FindInPluginFolders(file);
+  if (!path.empty()) return path;
   return Error(KVF_UNSUPPORTED, file, " is not in ",
-               absl::StrJoin(folders, " or "), "; ", remedy);
+               absl::StrJoin(PluginFolders(), " or "), "; ", remedy);
+}
+
+absl::StatusOr<void*> LoadPlugin(std::string_view name, const char* symbol,
+                                 std::string_view remedy) {
+  KVF_ASSIGN_OR_RETURN(const std::string path, FindPlugin(name, remedy));
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
+  void* entry = library == nullptr ? nullptr : dlsym(library, symbol);
+  if (entry != nullptr) return entry;
+  const char* cause = dlerror();
+  return Error(KVF_UNSUPPORTED, "cannot load ", path, ": ",
+               cause == nullptr ? symbol : cause, "; ", remedy);
 }
 
 }  // namespace kvf

@@ -1,6 +1,7 @@
 """Moves an LLM's KV cache between processes. See docs/python.md."""
 
 from ._agent import Agent, Grant, Peer, Region
+from ._backends import Backend, backends
 from ._blocks import Blocks
 from ._cache import Group, KvCache
 from ._descriptors import Strided, spans, spans_from_addresses
@@ -19,6 +20,7 @@ from ._transceiver import Transceiver
 
 __all__ = [
     "Agent",
+    "Backend",
     "Blocks",
     "Code",
     "Error",
@@ -39,6 +41,7 @@ __all__ = [
     "Ticket",
     "Timings",
     "Transceiver",
+    "backends",
     "consensus",
     "options_for_rank",
     "prefix",

@@ -20,6 +20,7 @@ MAX_DIMS = 6
 MEMORY_HOST, MEMORY_CUDA = 0, 1
 READY_NOW, READY_CUDA_EVENT, READY_CUDA_STREAM = 0, 1, 2
 PRIORITY_NORMAL, PRIORITY_LOW = 0, -1
+BACKENDS_NO_LOAD = 1
 
 # A struct of one uint64_t is passed as that integer is.
 Id = c_uint64
@@ -50,6 +51,23 @@ class Memory(ctypes.Structure):
 
 class Ready(ctypes.Structure):
     _fields_ = (("kind", c_int32), ("handle", c_void_p))
+
+
+class Backend(Sized):
+    _fields_ = (
+        ("size", c_size_t),
+        ("name", c_char_p),
+        ("summary", c_char_p),
+        ("reaches_other_hosts", c_int32),
+        ("can_use_rdma", c_int32),
+        ("loaded", c_int32),
+        ("code", c_int32),
+        ("message", c_char_p),
+        ("plugin_path", c_char_p),
+        ("library", c_char_p),
+        ("library_version", c_char_p),
+        ("library_path", c_char_p),
+    )
 
 
 class Result(Sized):

@@ -30,6 +30,7 @@ _Words = Pointer(c_uint64)
 
 # The arguments of each function that returns an error.
 FALLIBLE: dict[str, tuple[Any, ...]] = {
+    "kvf_backends": (c_uint32, Pointer(abi.Backend), c_size_t, Pointer(c_size_t)),
     "kvf_op_wait": (Id, c_double, Pointer(abi.Result)),
     "kvf_op_cancel": (Id, c_char_p),
     "kvf_op_extend": (Id, c_double),

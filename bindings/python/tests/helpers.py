@@ -6,10 +6,11 @@ import textwrap
 import time
 from pathlib import Path
 
+import kvferry
 import numpy as np
 
 ROOT = Path(__file__).parents[3]
-BACKENDS = ["shm", "ucx", "ofi"]
+BACKENDS = [backend.name for backend in kvferry.backends(load=False)]
 BLOCKS, BLOCK_TOKENS, HEADS, DIM = 12, 4, 4, 8
 SHAPE = (2, BLOCKS, BLOCK_TOKENS, HEADS, DIM)
 # Long enough for a loaded machine. No test waits this out.

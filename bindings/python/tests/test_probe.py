@@ -39,7 +39,7 @@ def test_it_names_the_transport_and_disturbs_no_session(rank, backend):
         ({"secret": "one"}, {"secret": "another"}, Code.UNAUTHENTICATED),
         ({"secret": "one"}, {}, Code.UNAUTHENTICATED),
         ({}, {"secret": "one"}, Code.UNAUTHENTICATED),
-        ({"backend": "ucx"}, {"backend": "ofi"}, Code.UNSUPPORTED),
+        ({"backend": "ucx"}, {"backend": "shm"}, Code.UNSUPPORTED),
     ],
 )
 def test_it_tells_faults_apart(node, ours, theirs, code):

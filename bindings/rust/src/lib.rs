@@ -34,12 +34,14 @@
 //! # }
 //! ```
 
+mod backend;
 mod cache;
 mod error;
 mod session;
 mod sys;
 mod transceiver;
 
+pub use backend::{Backend, backends};
 pub use cache::{Block, Layout};
 pub use error::{Code, Error};
 pub use session::{Delivery, Session, Timings};

@@ -27,6 +27,19 @@ pub struct Ready {
 }
 
 #[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Backend {
+    pub size: usize,
+    pub name: *const c_char,
+    pub summary: *const c_char,
+    pub reaches_other_hosts: i32,
+    pub can_use_rdma: i32,
+    pub loaded: i32,
+    pub code: i32,
+    pub message: *const c_char,
+}
+
+#[repr(C)]
 pub struct Outcome {
     pub size: usize,
     pub done: i32,
@@ -112,6 +125,12 @@ unsafe extern "C" {
     pub fn kvf_error_message(error: RawError) -> *const c_char;
     pub fn kvf_error_free(error: RawError);
     pub safe fn kvf_code_name(code: i32) -> *const c_char;
+    pub fn kvf_backends(
+        flags: u32,
+        backends: *mut Backend,
+        capacity: usize,
+        count: &mut usize,
+    ) -> RawError;
     pub fn kvf_op_wait(op: u64, wait: f64, result: &mut Outcome) -> RawError;
     pub fn kvf_op_cancel(op: u64, reason: *const c_char) -> RawError;
     pub fn kvf_op_release(op: u64) -> RawError;

@@ -1,5 +1,6 @@
 """Requests that go well."""
 
+import kvferry
 import models
 import pytest
 from flow import NEW_TOKENS, TOKEN_BYTES, drain, finish, prompt_of, right_answer, step_until
@@ -7,7 +8,7 @@ from flow import NEW_TOKENS, TOKEN_BYTES, drain, finish, prompt_of, right_answer
 PROMPT = prompt_of(100)
 
 
-@pytest.mark.parametrize("backend", ["shm", "ucx", "ofi"])
+@pytest.mark.parametrize("backend", [backend.name for backend in kvferry.backends(load=False)])
 def test_decode_computes_only_the_last_token_of_the_prompt(pair, backend):
     both = pair(backend=backend)
     assert both.serve("r", PROMPT) == right_answer(PROMPT)

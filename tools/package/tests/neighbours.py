@@ -10,7 +10,7 @@ def kvferry():
     import kvferry
     import numpy as np
 
-    for backend in ("shm", "ucx", "ofi"):
+    for backend in (listed.name for listed in kvferry.backends(load=False)):
         source, landed = np.ones((1, 2, 4, 8), np.uint8), np.zeros((1, 2, 4, 8), np.uint8)
         prefill, decode = (
             kvferry.Transceiver(

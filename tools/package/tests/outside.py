@@ -11,7 +11,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[3]
 CONDA = Path(os.environ["CONDA_PREFIX"])
 TOOLS = Path(os.environ["KVF_TOOLS_PREFIX"])
-BACKENDS = ["shm", "ucx", "ofi"]
+BACKENDS = sorted(path.parent.name for path in ROOT.glob("transfer/backends/*/*.backend"))
 
 _NAMESPACE = ["unshare", "--map-root-user", "--mount"]
 _BARE = {"PATH": "/usr/bin:/bin", "KVFERRY_PEER_TIMEOUT": "30s"}

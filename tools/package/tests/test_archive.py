@@ -48,7 +48,8 @@ def test_a_cpp_program_keeps_its_own_runtime(prefix, tmp_path):
         #include <iostream>
         #include <kvferry.hpp>
         int main() {
-          const kvferry::Agent agent(kvferry::Options{{"backend", "shm,ucx,ofi"}});
+          for (const std::string& backend : kvferry::BackendNames())
+            kvferry::Agent(kvferry::Options{{"backend", backend}}).Close();
           try {
             const kvferry::Agent refused(kvferry::Options{{"bakend", "shm"}});
           } catch (const kvferry::Error& error) {

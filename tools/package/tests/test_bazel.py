@@ -10,7 +10,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from outside import ROOT, run
+from outside import BACKENDS, ROOT, run
 
 # Bazel's own tools need these modules. A test has no registry, so it makes stand-ins.
 MODULES = {
@@ -63,5 +63,5 @@ def test_a_module_can_depend_on_the_repository(bazel, example, tmp_path):
 
 @pytest.mark.slow
 def test_a_workspace_can_build_and_run_the_library(bazel):
-    for backend in ("shm", "ucx", "ofi"):
+    for backend in BACKENDS:
         assert "decode: OK" in bazel("run", "--noenable_bzlmod", "//:transfer", backend)

@@ -8,7 +8,8 @@
 
 namespace kvf {
 
-// Opens the backends that `options` ask for, in order of preference.
+// Opens the backends that `options` ask for, in order of preference. A name
+// that no backend has is KVF_INVALID_ARGUMENT.
 absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
     const Options& options, const BackendConfig& config);
 

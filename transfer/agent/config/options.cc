@@ -70,11 +70,8 @@ absl::Status SetBackends(Options& options, std::string_view text) {
       absl::AsciiStrToLower(text), absl::ByAnyChar(", "), absl::SkipEmpty());
   options.backends.clear();
   if (names.size() == 1 && names[0] == "auto") return absl::OkStatus();
-  const auto known = [](const std::string& name) {
-    return name == "ucx" || name == "ofi" || name == "shm";
-  };
-  if (names.empty() || !std::ranges::all_of(names, known))
-    return Invalid("expected auto, or a list of ucx, ofi and shm");
+  // OpenBackends checks the names, against those that it discovers.
+  if (names.empty()) return Invalid("expected auto, or a list of backends");
   for (const std::string& name : names) {
     if (std::ranges::count(options.backends, name) == 0)
       options.backends.push_back(name);

@@ -79,7 +79,7 @@ TEST(Options, NameTheNearestToAnUnknownOne) {
 
 TEST(Options, NameThemselvesAndTheValueWhenItIsBad) {
   for (const kvf_option option :
-       {kvf_option{"backend", "ucx,tcp"}, kvf_option{"chunk_size", "255"},
+       {kvf_option{"backend", " , "}, kvf_option{"chunk_size", "255"},
         kvf_option{"timeout", "0"}, kvf_option{"checksum", "maybe"},
         kvf_option{"max_in_flight_ops", "257"}}) {
     EXPECT_TRUE(Refuses(Settled({option}),
@@ -89,8 +89,8 @@ TEST(Options, NameThemselvesAndTheValueWhenItIsBad) {
 }
 
 TEST(Options, KeepTheOrderOfBackendsWithoutRepeats) {
-  EXPECT_EQ(Settled({{"backend", "OFI, shm,ofi"}}).value().backends,
-            (std::vector<std::string>{"ofi", "shm"}));
+  EXPECT_EQ(Settled({{"backend", "UCX, shm,ucx"}}).value().backends,
+            (std::vector<std::string>{"ucx", "shm"}));
 }
 
 TEST(Options, ComeFromTheEnvironmentUnlessGiven) {

@@ -152,7 +152,8 @@ TEST_P(BackendTest, IsDrivenOnAnotherThreadThanItWasOpenedOn) {
 }
 
 TEST(LoaderTest, SaysWhereAMissingPluginWasSought) {
-  const absl::Status status = OpenBackend("absent", {}).status();
+  const absl::Status status =
+      OpenBackend(BackendDescription{"absent"}, {}).status();
   EXPECT_EQ(CodeOf(status), KVF_UNSUPPORTED);
   EXPECT_TRUE(status.message().starts_with("libkvferry_absent.so is not in "))
       << status;

@@ -1,6 +1,7 @@
 // The contract in backend.h, while nothing goes wrong.
 
 #include "transfer/backends/address.h"
+#include "transfer/backends/discovery.h"
 #include "transfer/backends/testing/fixture.h"
 
 namespace kvf::testing {
@@ -188,9 +189,18 @@ TEST_P(BackendTest, RefusesAWellSealedAddressOfTheWrongLengthOrRealm) {
   EXPECT_EQ(CodeOf(node->Connect(foreign).status()), KVF_UNSUPPORTED);
 }
 
-INSTANTIATE_TEST_SUITE_P(, BackendTest, ::testing::Values("ucx", "ofi", "shm"),
+std::vector<std::string> Backends(bool only_libraries) {
+  std::vector<std::string> names;
+  for (const BackendDescription& backend : Must(DiscoverBackends())) {
+    if (!only_libraries || !backend.library.empty())
+      names.push_back(backend.name);
+  }
+  return names;
+}
+
+INSTANTIATE_TEST_SUITE_P(, BackendTest, ::testing::ValuesIn(Backends(false)),
                          NameOf);
-INSTANTIATE_TEST_SUITE_P(, LibraryTest, ::testing::Values("ucx", "ofi"),
+INSTANTIATE_TEST_SUITE_P(, LibraryTest, ::testing::ValuesIn(Backends(true)),
                          NameOf);
 
 }  // namespace
