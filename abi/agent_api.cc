@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <future>
 #include <mutex>
 #include <set>
 #include <shared_mutex>
@@ -71,14 +70,19 @@ template <typename Object>
 absl::Status Release(uint64_t id) {
   KVF_ASSIGN_OR_RETURN(const auto child, Withdraw<Object>(id));
   AgentObject& parent = *child->parent;
-  Disown<Object>(parent, id);
-  const auto released = std::make_shared<std::promise<void>>();
-  const std::future<void> future = released->get_future();
-  // If the loop has ended, it has let go of everything.
-  if (parent.node->agent().Post([resources = parent.resources, id, released] {
-        resources->Release(id, [released] { released->set_value(); });
-      })) {
-    future.wait();
+  Agent& agent = parent.node->agent();
+  try {
+    Disown<Object>(parent, id);
+    // If the loop has ended, it has let go of everything.
+    agent
+        .Await([resources = parent.resources, id](Task released) {
+          resources->Release(id, std::move(released));
+        })
+        .IgnoreError();
+  } catch (const std::bad_alloc&) {
+    // The handle has gone, so the caller may free the memory whatever we say.
+    agent.Stop(std::current_exception());
+    throw;
   }
   return absl::OkStatus();
 }
@@ -333,8 +337,7 @@ kvf_error* kvf_grant_expect(kvf_grant grant, double timeout, kvf_op* op) {
     KVF_ASSIGN_OR_RETURN(
         const Duration patience,
         TimeoutOf(timeout, parent.node->agent().options().timeout));
-    KVF_ASSIGN_OR_RETURN(const auto created,
-                         Op::Create(parent.node, OpKind::kArrival));
+    const auto created = std::make_shared<Op>(parent.node, OpKind::kArrival);
     return Op::Launch(
         created,
         [resources = parent.resources, grant,
@@ -367,8 +370,7 @@ kvf_error* kvf_write(kvf_peer peer, const kvf_write_args* args, kvf_op* op) {
     KVF_RETURN_IF_ERROR(NotNull(op, "op"));
     KVF_ASSIGN_OR_RETURN(const kvf_write_args given, ReadStruct(args, "args"));
     AgentObject& parent = *found->parent;
-    KVF_ASSIGN_OR_RETURN(const auto created,
-                         Op::Create(parent.node, OpKind::kWrite));
+    const auto created = std::make_shared<Op>(parent.node, OpKind::kWrite);
     KVF_ASSIGN_OR_RETURN(WriteRequest request, PlanWrite(parent, given));
     auto start = [resources = parent.resources, agent = &parent.node->agent(),
                   peer, regions = RegionsOf(given.source),

@@ -3,11 +3,13 @@
 #include <algorithm>
 #include <utility>
 
+#include "transfer/base/check.h"
+
 namespace kvf {
 
 absl::Status AgentResources::AddPeer(uint64_t peer, std::string_view info) {
-  KVF_ASSIGN_OR_RETURN(Link * link, engine_.AddPeer(info));
-  peers_[peer] = std::make_unique<Link::Hold>(*link, false);
+  KVF_ASSIGN_OR_RETURN(Peer * added, engine_.peers().Add(info));
+  peers_[peer] = std::make_unique<Peer::Hold>(*added);
   return absl::OkStatus();
 }
 
@@ -19,7 +21,8 @@ absl::Status AgentResources::OpenGrant(
   for (const auto& [id, region] : territory->regions()) regions.push_back(id);
   KVF_RETURN_IF_ERROR(CheckRegions(regions));
   grants_[grant].grant = std::make_unique<StandingGrant>(
-      engine_, token, std::move(territory), std::move(ready));
+      engine_.receiver(), engine_.reactor(), token, std::move(territory),
+      std::move(ready));
   return absl::OkStatus();
 }
 
@@ -45,21 +48,17 @@ WriteId AgentResources::Write(uint64_t peer, std::vector<uint64_t> regions,
   request.done = [this, key,
                   done = std::move(request.done)](Outcome outcome) mutable {
     done(std::move(outcome));
-    writes_.erase(key);
+    CountDown(TakeEntry(writes_, key).waiters);
   };
   regions.push_back(peer);
   const WriteId id =
-      engine_.sender().Start(target->second->link(), std::move(request));
+      engine_.sender().Start(target->second->peer(), std::move(request));
   writes_[key] = {id, std::move(regions)};
   return id;
 }
 
 void AgentResources::Release(uint64_t handle, Task released) {
-  // It runs when the last of the work that shares it has ended.
-  const std::shared_ptr<void> waiter(
-      nullptr, [released = std::make_shared<Task>(std::move(released))](void*) {
-        (*released)();
-      });
+  const auto waiter = std::make_shared<Waiter>(std::move(released));
   const bool region = regions_.erase(handle) > 0;
   const bool peer = peers_.erase(handle) > 0;
   const absl::Status cause =
@@ -70,19 +69,28 @@ void AgentResources::Release(uint64_t handle, Task released) {
     if (id != handle && !grant.grant->territory().regions().contains(handle))
       continue;
     grant.waiters.push_back(waiter);
+    ++waiter->awaited;
     CloseGrant(id, grant, cause);
   }
-  if (!region && !peer) return;
+  if (!region && !peer) return CountDown({waiter});
   for (auto& [key, write] : writes_) {
     if (std::ranges::count(write.uses, handle) == 0) continue;
     write.waiters.push_back(waiter);
+    ++waiter->awaited;
     engine_.sender().Cancel(write.id, cause);
   }
+  CountDown({waiter});
 }
 
 void AgentResources::Shutdown(const absl::Status& cause) {
   closed_ = cause;
   for (auto& [id, grant] : grants_) CloseGrant(id, grant, cause);
+}
+
+void AgentResources::CountDown(const Waiters& waiters) {
+  for (const std::shared_ptr<Waiter>& waiter : waiters) {
+    if (--waiter->awaited == 0) waiter->released();
+  }
 }
 
 // A release on another thread may have got in between the call and the loop.
@@ -95,8 +103,11 @@ absl::Status AgentResources::CheckRegions(
 
 void AgentResources::CloseGrant(uint64_t handle, Grant& grant,
                                 const absl::Status& cause) {
-  if (!std::exchange(grant.closing, true))
-    grant.grant->Close(cause, [this, handle] { grants_.erase(handle); });
+  if (std::exchange(grant.closing, true)) return;
+  grant.grant->Close(cause, [this, handle] {
+    const Waiters waiters = TakeEntry(grants_, handle).waiters;
+    CountDown(waiters);
+  });
 }
 
 }  // namespace kvf

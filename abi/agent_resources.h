@@ -37,24 +37,31 @@ class AgentResources final : public LoopService {
   void Shutdown(const absl::Status& cause) override;
 
  private:
+  // A release that waits for some grants and writes to end.
+  struct Waiter {
+    Task released;
+    size_t awaited = 1;
+  };
+  using Waiters = std::vector<std::shared_ptr<Waiter>>;
+
   struct Grant {
     std::unique_ptr<StandingGrant> grant;
-    // Set while it is closing. Each is dropped when it has closed.
-    std::vector<std::shared_ptr<void>> waiters;
+    Waiters waiters;
     bool closing = false;
   };
   struct LiveWrite {
     WriteId id = 0;
     std::vector<uint64_t> uses;
-    std::vector<std::shared_ptr<void>> waiters;
+    Waiters waiters;
   };
 
+  static void CountDown(const Waiters& waiters);
   absl::Status CheckRegions(const std::vector<uint64_t>& regions) const;
   void CloseGrant(uint64_t handle, Grant& grant, const absl::Status& cause);
 
   Engine& engine_;
   absl::flat_hash_set<uint64_t> regions_;
-  std::map<uint64_t, std::unique_ptr<Link::Hold>> peers_;
+  std::map<uint64_t, std::unique_ptr<Peer::Hold>> peers_;
   std::map<uint64_t, Grant> grants_;
   std::map<uint64_t, LiveWrite> writes_;
   uint64_t last_write_ = 0;

@@ -1,10 +1,10 @@
 #include "abi/boundary.h"
 
-#include <array>
 #include <cmath>
 #include <new>
 
 #include "transfer/base/log.h"
+#include "transfer/base/names.h"
 #include "transfer/base/text.h"
 
 struct kvf_error {
@@ -133,29 +133,9 @@ void kvf_text_free(char* text) {
   delete[] text;
 }  // NOLINT(readability-non-const-parameter)
 
-const char* kvf_code_name(kvf_code code) {
-  static constexpr std::array kNames = {"OK",
-                                        "CANCELLED",
-                                        "INTERNAL",
-                                        "INVALID_ARGUMENT",
-                                        "DEADLINE_EXCEEDED",
-                                        "INVALID_HANDLE",
-                                        "ID_REUSED",
-                                        "NOT_GRANTED",
-                                        "RESOURCE_EXHAUSTED",
-                                        "MISMATCH",
-                                        "INCOMPLETE",
-                                        "OUT_OF_RANGE",
-                                        "UNSUPPORTED",
-                                        "DEVICE_ERROR",
-                                        "PEER_LOST",
-                                        "CORRUPTED",
-                                        "UNAUTHENTICATED",
-                                        "WRONG_VERSION"};
-  return static_cast<size_t>(code) < kNames.size() ? kNames[code] : "UNKNOWN";
-}
+const char* kvf_code_name(kvf_code code) { return kvf::CodeName(code); }
 
-const char* kvf_version() { return "0.1.0"; }
+const char* kvf_version() { return kvf::kVersion; }
 
 void kvf_log_configure(int32_t min_level, kvf_log_callback callback,
                        void* context) {

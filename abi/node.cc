@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "abi/boundary.h"
+#include "transfer/plan/limits.h"
 
 namespace kvf {
 
@@ -22,7 +23,8 @@ absl::StatusOr<std::shared_ptr<Node>> Node::Open(const Options& options,
 void Node::Start(std::unique_ptr<LoopService> service,
                  std::function<kvf_stats()> stats) {
   stats_ = std::move(stats);
-  agent_->Start(std::move(service));
+  agent_->Start(std::move(service),
+                [this](const absl::Status& cause) { AbandonAllWork(cause); });
   if (server_) server_->Start([this] { return MetricsText(); });
 }
 
@@ -46,6 +48,29 @@ absl::Status Node::ReadMetrics(char** out) const {
   return absl::OkStatus();
 }
 
+absl::Status Node::AddWork(std::shared_ptr<Work> work) {
+  const std::lock_guard lock(mutex_);
+  if (work_.size() >= kMaxLiveOps) {
+    return Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxLiveOps,
+                 " live sessions and writes is reached");
+  }
+  const Work* key = work.get();
+  work_.emplace(key, std::move(work));
+  return absl::OkStatus();
+}
+
+void Node::RemoveWork(const Work& work) noexcept {
+  const std::lock_guard lock(mutex_);
+  work_.erase(&work);
+}
+
+void Node::AbandonAllWork(const absl::Status& cause) noexcept {
+  std::unique_lock lock(mutex_);
+  const auto abandoned = std::exchange(work_, {});
+  lock.unlock();
+  for (const auto& [key, work] : abandoned) work->Abandon(cause);
+}
+
 absl::StatusOr<std::string> Node::MetricsText() const {
   Metrics metrics;
   kvf_stats stats{};
@@ -53,7 +78,7 @@ absl::StatusOr<std::string> Node::MetricsText() const {
   KVF_RETURN_IF_ERROR(agent_->Call([&] {
     metrics = metrics_;
     stats = stats_();
-    peers = agent_->engine().PeersByTransport();
+    peers = agent_->engine().peers().CountByTransport();
     return absl::OkStatus();
   }));
   return metrics.Text(stats, peers);

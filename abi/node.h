@@ -1,11 +1,12 @@
 #ifndef KVFERRY_ABI_NODE_H_
 #define KVFERRY_ABI_NODE_H_
 
-#include <atomic>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string>
 
+#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/agent.h"
 #include "transfer/agent/telemetry/metrics.h"
 #include "transfer/agent/telemetry/metrics_server.h"
@@ -16,6 +17,14 @@ namespace kvf {
 // share it, and may outlive the close. Thread-safe, except where said.
 class Node {
  public:
+  // Work that a caller awaits the outcome of.
+  class Work {
+   public:
+    virtual ~Work() = default;
+    // The agent has failed and let go of all memory, so no outcome will come.
+    virtual void Abandon(const absl::Status& cause) noexcept = 0;
+  };
+
   // As Agent::Open.
   static absl::StatusOr<std::shared_ptr<Node>> Open(const Options& options,
                                                     const std::string& host,
@@ -32,18 +41,20 @@ class Node {
   absl::Status ReadStats(kvf_stats* out) const;
   absl::Status ReadMetrics(char** out) const;
 
-  size_t live_ops() const { return live_ops_; }
-  void CountStart() { ++live_ops_; }
+  // Keeps the work until it is removed. Fails if there is too much already.
+  absl::Status AddWork(std::shared_ptr<Work> work);
+  void RemoveWork(const Work& work) noexcept;
   // Loop thread only.
   void CountOutcome(OpKind kind, const Outcome& outcome) {
-    --live_ops_;
     metrics_.Count(kind, outcome);
   }
 
  private:
   absl::StatusOr<std::string> MetricsText() const;
+  void AbandonAllWork(const absl::Status& cause) noexcept;
 
-  std::atomic<size_t> live_ops_ = 0;
+  std::mutex mutex_;
+  absl::flat_hash_map<const Work*, std::shared_ptr<Work>> work_;
   Metrics metrics_;
   std::function<kvf_stats()> stats_;
   std::unique_ptr<Agent> agent_;

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "transfer/agent/loop/spinner.h"
 #include "transfer/base/text.h"
-#include "transfer/plan/limits.h"
 
 namespace kvf {
 namespace {
@@ -27,10 +27,10 @@ bool WaitUntil(std::condition_variable& changed,
 
 }  // namespace
 
-void Queue::Push(uint64_t op) {
+void Queue::Push(std::list<uint64_t> entry) noexcept {
   const std::lock_guard lock(mutex_);
   if (closed_) return;
-  ops_.push_back(op);
+  ops_.splice(ops_.end(), entry);
   if (ops_.size() > 1) return;
   eventfd_write(eventfd_.get(), 1);
   changed_.notify_all();
@@ -56,32 +56,23 @@ void Queue::Close() {
   changed_.notify_all();
 }
 
-absl::StatusOr<std::shared_ptr<Op>> Op::Create(std::shared_ptr<Node> node,
-                                               OpKind kind) {
-  if (node->live_ops() >= kMaxLiveOps)
-    return Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxLiveOps,
-                 " live sessions and writes is reached");
-  auto op = std::make_shared<Op>();
-  op->node_ = std::move(node);
-  op->kind_ = kind;
-  return op;
-}
-
 absl::Status Op::Launch(const std::shared_ptr<Op>& op,
                         absl::AnyInvocable<Controls(OutcomeCallback)> start,
                         kvf_op* handle) {
-  const uint64_t id = Publish(op);
-  op->node_->CountStart();
-  const bool posted =
+  KVF_RETURN_IF_ERROR(op->node_->AddWork(op));
+  uint64_t id = 0;
+  absl::Cleanup undo = [&] {
+    op->node_->RemoveWork(*op);
+    if (id != 0) Withdraw<Op>(id).IgnoreError();
+  };
+  id = Publish(op);
+  KVF_RETURN_IF_ERROR(
       op->agent().Post([op, start = std::move(start)]() mutable {
         Controls controls =
             start([op](Outcome outcome) { op->Finish(std::move(outcome)); });
         if (!op->done_) op->controls_ = std::move(controls);
-      });
-  if (!posted) {
-    Withdraw<Op>(id).IgnoreError();
-    return Agent::Closed();
-  }
+      }));
+  std::move(undo).Cancel();
   handle->id = id;
   return absl::OkStatus();
 }
@@ -89,10 +80,13 @@ absl::Status Op::Launch(const std::shared_ptr<Op>& op,
 void Op::Control(const std::shared_ptr<Op>& op,
                  absl::AnyInvocable<void(Controls&)> action) {
   if (op->done_) return;
-  op->agent().Post([op, action = std::move(action)]() mutable {
-    Controls controls = op->controls_;  // The action may finish the op.
-    if (!op->done_) action(controls);
-  });
+  // An agent that takes no more tasks ends its ops itself.
+  op->agent()
+      .Post([op, action = std::move(action)]() mutable {
+        Controls controls = op->controls_;  // The action may finish the op.
+        if (!op->done_) action(controls);
+      })
+      .IgnoreError();
 }
 
 void Op::AddSlice(const std::shared_ptr<Op>& op, Slice slice) {
@@ -103,7 +97,7 @@ void Op::AddSlice(const std::shared_ptr<Op>& op, Slice slice) {
   }
   Control(op, [op](Controls& controls) {
     std::unique_lock lock(op->mutex_);
-    std::deque<Slice> slices = std::exchange(op->slices_, {});
+    std::vector<Slice> slices = std::exchange(op->slices_, {});
     lock.unlock();
     for (Slice& next : slices) controls.add_slice(std::move(next));
   });
@@ -135,9 +129,13 @@ bool Op::WaitLayer(uint32_t layer, Time limit) {
 
 void Op::Watch(uint64_t handle, std::shared_ptr<Queue> queue) {
   const std::lock_guard lock(mutex_);
-  if (std::ranges::count(watchers_, std::pair(handle, queue)) > 0) return;
-  if (done_) queue->Push(handle);
-  watchers_.emplace_back(handle, std::move(queue));
+  const auto same = [&](const Watcher& watcher) {
+    return watcher.handle == handle && watcher.queue == queue;
+  };
+  if (std::ranges::any_of(watchers_, same)) return;
+  watchers_.push_back({handle, std::move(queue), {handle}});
+  Watcher& added = watchers_.back();
+  if (done_) added.queue->Push(std::move(added.entry));
 }
 
 void Op::NoteLayers(std::span<const uint32_t> layers) {
@@ -149,16 +147,29 @@ void Op::NoteLayers(std::span<const uint32_t> layers) {
   if (layer_waiters_ > 0) changed_.notify_all();
 }
 
+const char* Op::message() const {
+  return message_.empty() ? absl::StatusMessageAsCStr(outcome_.status)
+                          : message_.c_str();
+}
+
+// What may throw comes first: the op is then still there to be abandoned.
 void Op::Finish(Outcome outcome) {
-  controls_ = {};
+  std::string message = Printable(outcome.status.message(), 4096);
   node_->CountOutcome(kind_, outcome);
+  node_->RemoveWork(*this);
+  Show(std::move(outcome), std::move(message));
+}
+
+void Op::Show(Outcome outcome, std::string message) noexcept {
+  controls_ = {};
   const std::lock_guard lock(mutex_);
-  message_ = Printable(outcome.status.message(), 4096);
+  message_ = std::move(message);
   slices_.clear();
   outcome_ = std::move(outcome);
   done_ = true;
   changed_.notify_all();
-  for (const auto& [handle, queue] : watchers_) queue->Push(handle);
+  for (Watcher& watcher : watchers_)
+    watcher.queue->Push(std::move(watcher.entry));
 }
 
 }  // namespace kvf

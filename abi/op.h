@@ -3,12 +3,11 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <deque>
 #include <functional>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -29,7 +28,8 @@ class Queue {
       : eventfd_(std::move(eventfd)), fd_(eventfd_.get()) {}
 
   int fd() const { return fd_; }
-  void Push(uint64_t op);
+  // The entry is made in advance, so that an outcome needs no heap to be told.
+  void Push(std::list<uint64_t> entry) noexcept;
   size_t Poll(Time limit, std::span<kvf_op> ops);
   void Close();
 
@@ -38,12 +38,12 @@ class Queue {
   const int fd_;
   std::mutex mutex_;
   std::condition_variable changed_;
-  std::deque<uint64_t> ops_;
+  std::list<uint64_t> ops_;
   bool closed_ = false;
 };
 
 // The meeting place of a caller's threads and the work on the loop.
-class Op {
+class Op final : public Node::Work {
  public:
   static constexpr HandleKind kKind = HandleKind::kOp;
 
@@ -61,12 +61,12 @@ class Op {
     std::atomic<bool> takes_slices = false;
   };
 
-  // Fails if the agent has too many ops already.
-  static absl::StatusOr<std::shared_ptr<Op>> Create(std::shared_ptr<Node> node,
-                                                    OpKind kind);
+  Op(std::shared_ptr<Node> node, OpKind kind)
+      : node_(std::move(node)), kind_(kind) {}
 
   // Runs `start` on the loop, and publishes the op. `start` gets the callback
-  // for the outcome, and returns the controls.
+  // for the outcome, and returns the controls. It fails if the agent has too
+  // many ops already.
   static absl::Status Launch(
       const std::shared_ptr<Op>& op,
       absl::AnyInvocable<Controls(OutcomeCallback)> start, kvf_op* handle);
@@ -88,13 +88,24 @@ class Op {
   bool WaitLayer(uint32_t layer, Time limit);
   void Watch(uint64_t handle, std::shared_ptr<Queue> queue);
   void NoteLayers(std::span<const uint32_t> layers);
-  const std::string& message() const { return message_; }
+  // Once it is done.
+  const char* message() const;
 
  private:
+  struct Watcher {
+    uint64_t handle;
+    std::shared_ptr<Queue> queue;
+    std::list<uint64_t> entry;
+  };
+
+  void Abandon(const absl::Status& cause) noexcept override {
+    Show({.status = cause}, {});
+  }
   void Finish(Outcome outcome);
+  void Show(Outcome outcome, std::string message) noexcept;
 
   std::shared_ptr<Node> node_;
-  OpKind kind_{};
+  OpKind kind_;
   SessionFacts session_;
   Controls controls_;  // Loop thread only.
 
@@ -105,8 +116,8 @@ class Op {
   std::string message_;
   std::vector<bool> landed_;
   int layer_waiters_ = 0;
-  std::deque<Slice> slices_;
-  std::vector<std::pair<uint64_t, std::shared_ptr<Queue>>> watchers_;
+  std::vector<Slice> slices_;
+  std::vector<Watcher> watchers_;
 };
 
 }  // namespace kvf

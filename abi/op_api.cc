@@ -16,7 +16,7 @@ kvf_result ResultOf(const Op& op, const Outcome& outcome) {
   const Timings& timings = outcome.timings;
   return {.done = 1,
           .code = CodeOf(outcome.status),
-          .message = op.message().c_str(),
+          .message = op.message(),
           .bytes = outcome.bytes,
           .aux = {outcome.aux.data(), outcome.aux.size()},
           .transport = outcome.transport.c_str(),
@@ -73,9 +73,10 @@ kvf_error* kvf_op_extend(kvf_op op, double timeout) {
 
 kvf_error* kvf_op_release(kvf_op op) {
   return Guard([&]() -> absl::Status {
-    KVF_ASSIGN_OR_RETURN(const auto found, Withdraw<Op>(op.id));
-    if (found->done()) return absl::OkStatus();
-    Cancel(found, CancelledBecause("it was released"));
+    KVF_ASSIGN_OR_RETURN(const auto found, Find<Op>(op.id));
+    // First, so that a shortage here leaves the caller its handle.
+    if (!found->done()) Cancel(found, CancelledBecause("it was released"));
+    KVF_RETURN_IF_ERROR(Withdraw<Op>(op.id).status());
     found->Wait(kNever);
     return absl::OkStatus();
   });

@@ -22,7 +22,7 @@ class Rank final : public LoopService {
        std::shared_ptr<const Cache> cache)
       : cache_(std::move(cache)),
         plane_(std::move(plane)),
-        transceiver_(engine, *plane_, *cache_) {}
+        transceiver_(engine, *plane_, cache_->layout()) {}
 
   Transceiver& transceiver() { return transceiver_; }
 
@@ -122,14 +122,15 @@ absl::StatusOr<std::shared_ptr<Op>> BeginSession(const TransceiverObject& rank,
       const auto lists,
       ReadStructs(args.blocks, args.group_count, kMaxGroups, "blocks"));
   KVF_ASSIGN_OR_RETURN(
-      spec.tables,
+      std::vector<BlockTable> tables,
       rank.cache->MakeTables(lists, args.tokens, kind == OpKind::kReceive));
+  spec.blocks = SessionBlocks(rank.cache, std::move(tables));
   KVF_ASSIGN_OR_RETURN(
       const Duration timeout,
       TimeoutOf(args.timeout, rank.node->agent().options().timeout));
   spec.tokens = args.tokens;
   spec.deadline = Clock::now() + timeout;
-  KVF_ASSIGN_OR_RETURN(std::shared_ptr<Op> op, Op::Create(rank.node, kind));
+  auto op = std::make_shared<Op>(rank.node, kind);
   op->session().cache = rank.cache;
 
   return op;
@@ -232,8 +233,7 @@ kvf_error* kvf_transceiver_probe(kvf_transceiver transceiver,
     KVF_ASSIGN_OR_RETURN(
         const Duration patience,
         TimeoutOf(timeout, found->node->agent().options().timeout));
-    KVF_ASSIGN_OR_RETURN(const auto created,
-                         Op::Create(found->node, OpKind::kProbe));
+    const auto created = std::make_shared<Op>(found->node, OpKind::kProbe);
     auto start = [rank = found->transceiver, peer = std::move(peer),
                   deadline = Clock::now() + patience](OutcomeCallback done) {
       return ControlsOf(rank->StartProbe(peer, deadline, std::move(done)));
@@ -248,11 +248,10 @@ kvf_error* kvf_transceiver_cancel(kvf_transceiver transceiver, const char* id,
     KVF_ASSIGN_OR_RETURN(const auto found,
                          Find<TransceiverObject>(transceiver.id));
     KVF_ASSIGN_OR_RETURN(const std::string name, ReadId(id));
-    const bool posted = found->node->agent().Post(
+    return found->node->agent().Post(
         [rank = found->transceiver, name, cause = CancelledBecause(reason)] {
           rank->Cancel(name, cause);
         });
-    return posted ? absl::OkStatus() : Agent::Closed();
   });
 }
 

@@ -93,4 +93,16 @@ void AppendBox(const Cache& cache, std::span<const BlockTable> tables,
   }
 }
 
+uint64_t StepsOfBox(const Cache& cache, const Part& part, const Box& box) {
+  const GroupLayout& layout = *cache.layout().Find(part.group);
+  const Cache::Group& group =
+      cache.groups()[&layout - cache.layout().groups.data()];
+  const uint64_t pieces = box.tokens.size() / part.order.token_granule + 1;
+  const uint64_t offsets =
+      pieces * (part.order.head_by_head ? box.heads.size() : 1);
+  const uint64_t planes =
+      layout.planes * std::min<uint64_t>(part.layers.size(), box.layers.size());
+  return offsets * std::min<uint64_t>(group.layouts.size(), planes) + planes;
+}
+
 }  // namespace kvf

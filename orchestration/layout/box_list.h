@@ -17,6 +17,9 @@ void AppendBox(const Cache& cache, std::span<const BlockTable> tables,
                const Part& part, const Box& box,
                std::vector<Pattern>& patterns);
 
+// About how many offsets and patterns AppendBox would make.
+uint64_t StepsOfBox(const Cache& cache, const Part& part, const Box& box);
+
 }  // namespace kvf
 
 #endif  // KVFERRY_ORCHESTRATION_LAYOUT_BOX_LIST_H_

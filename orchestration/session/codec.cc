@@ -43,13 +43,14 @@ void Put(const Attempt& attempt, pb::Attempt* out) {
   out->set_id(attempt.id);
   out->set_nonce(attempt.nonce);
   out->set_place(attempt.place);
+  out->set_instance(attempt.instance);
 }
 
 absl::StatusOr<Attempt> Get(const pb::Attempt& in) {
   if (in.id().empty() || in.id().size() > kMaxIdBytes ||
-      in.place() >= kMaxPeers)
-    return Malformed("an id or place out of range");
-  return Attempt{in.id(), in.nonce(), in.place()};
+      in.place() >= kMaxPeers || in.instance().size() > kMaxIdBytes)
+    return Malformed("an id, place or instance out of range");
+  return Attempt{in.id(), in.nonce(), in.place(), in.instance()};
 }
 
 void Put(const RegisterRankInfo& info, pb::RegisterRankInfo* out) {

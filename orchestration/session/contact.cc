@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "orchestration/session/codec.h"
-
 namespace kvf {
 namespace {
 
@@ -11,22 +9,23 @@ constexpr Duration kIdleLife = std::chrono::minutes(10);
 
 }  // namespace
 
-Contact::Contact(PostOffice& office, std::string address,
+Contact::Contact(Engine& engine, MessageRouter& router, std::string address,
                  std::function<void()> drop)
-    : office_(office),
+    : engine_(engine),
+      router_(router),
       address_(std::move(address)),
       drop_(std::move(drop)),
-      question_(office.outbox().NewSequence()),
-      timer_(office.reactor(), [this] { OnTimer(); }) {
-  timer_.Set(office_.now());
+      question_(router.outbox().NewSequence()),
+      timer_(engine.reactor(), [this] { OnTimer(); }) {
+  timer_.Set(engine_.now());
 }
 
-Contact::~Contact() { office_.plane().HangUp(address_); }
+Contact::~Contact() { router_.plane().HangUp(address_); }
 
 absl::Status Contact::Use() {
-  last_used_ = office_.now();
+  last_used_ = engine_.now();
   if (dialled_ && !refused_) return absl::OkStatus();
-  timer_.Set(office_.now());
+  timer_.Set(engine_.now());
   return Dial();
 }
 
@@ -38,9 +37,9 @@ uint64_t Contact::Listen(Listener listener) {
 uint64_t Contact::Post(Incarnation target, SessionBody body, Time expiry,
                        std::function<void()> on_ack) {
   const auto send = [self = shared_from_this()](std::string_view bytes) {
-    self->office_.SendToDialled(self->address_, bytes);
+    self->router_.SendToDialled(self->address_, bytes);
   };
-  return office_.outbox().Post(
+  return router_.outbox().Post(
       {target, std::move(body), send, this, expiry, std::move(on_ack)});
 }
 
@@ -48,14 +47,14 @@ void Contact::OnRegistered(const SessionEnvelope& envelope,
                            RegisterRankInfo info) {
   if (registration_ || envelope.sequence != question_) return;
   // Our own view of a mismatch reads better than the peer's.
-  const absl::StatusOr<Link*> link = office_.engine().AddPeer(info.agent_info);
-  if (!link.ok()) return Notify(link.status());
+  const absl::StatusOr<Peer*> peer = engine_.peers().Add(info.agent_info);
+  if (!peer.ok()) return Notify(peer.status());
   if (!info.refusal.ok())
     return Notify(Annotate(info.refusal, "it refused this rank"));
   registration_ = std::make_shared<Registration>(
-      (*link)->peer(), std::move(info.agent_info), std::move(info.layout));
-  timer_.Set(office_.now() + kIdleLife);
-  office_.outbox().ResendOn(this);
+      (*peer)->id(), std::move(info.agent_info), std::move(info.layout));
+  timer_.Set(engine_.now() + kIdleLife);
+  router_.outbox().ResendOn(this);
   Notify(absl::OkStatus());
 }
 
@@ -68,22 +67,22 @@ void Contact::OnDisconnected(const absl::Status& refusal) {
 void Contact::Doubt() {
   if (!registration_) return;
   registration_ = nullptr;
-  question_ = office_.outbox().NewSequence();
-  redial_at_ = office_.now() + office_.options().peer_timeout;
-  timer_.Set(office_.now());
+  question_ = router_.outbox().NewSequence();
+  redial_at_ = engine_.now() + engine_.options().peer_timeout;
+  timer_.Set(engine_.now());
 }
 
 absl::Status Contact::Dial() {
-  office_.plane().HangUp(address_);
-  redial_at_ = office_.now() + office_.options().peer_timeout;
+  router_.plane().HangUp(address_);
+  redial_at_ = engine_.now() + engine_.options().peer_timeout;
   refused_ = false;
-  absl::Status status = office_.plane().Dial(address_);
+  absl::Status status = router_.plane().Dial(address_);
   dialled_ = status.ok();
   return status;
 }
 
 void Contact::OnTimer() {
-  const Time now = office_.now();
+  const Time now = engine_.now();
   const bool shared = weak_from_this().use_count() > 1;
   if (!shared && (!registration_ || now >= last_used_ + kIdleLife))
     return std::function(drop_)();
@@ -91,10 +90,8 @@ void Contact::OnTimer() {
   // ZeroMQ gives a connection up for good after some errors, and does not say
   // so.
   if (now >= redial_at_) Dial().IgnoreError();
-  office_.SendToDialled(
-      address_,
-      EncodeSessionMessage({question_, office_.self(), 0, office_.OwnInfo()}));
-  timer_.Set(now + office_.outbox().first_gap());
+  router_.Register(address_, question_);
+  timer_.Set(now + router_.outbox().first_gap());
 }
 
 void Contact::Notify(const absl::Status& status) {

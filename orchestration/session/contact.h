@@ -7,7 +7,7 @@
 #include <memory>
 #include <string>
 
-#include "orchestration/session/post_office.h"
+#include "orchestration/session/message_router.h"
 
 namespace kvf {
 
@@ -26,7 +26,8 @@ class Contact : public std::enable_shared_from_this<Contact> {
   // It must not stop listening from inside the call.
   using Listener = std::function<void(const absl::Status&)>;
 
-  Contact(PostOffice& office, std::string address, std::function<void()> drop);
+  Contact(Engine& engine, MessageRouter& router, std::string address,
+          std::function<void()> drop);
   ~Contact();
 
   const std::string& address() const { return address_; }
@@ -39,7 +40,7 @@ class Contact : public std::enable_shared_from_this<Contact> {
   absl::Status Use();
   uint64_t Listen(Listener listener);
   void StopListening(uint64_t listener) { listeners_.erase(listener); }
-  // The contact stays until the letter has gone.
+  // The contact stays until the message has gone.
   uint64_t Post(Incarnation target, SessionBody body, Time expiry,
                 std::function<void()> on_ack);
 
@@ -53,7 +54,8 @@ class Contact : public std::enable_shared_from_this<Contact> {
   void OnTimer();
   void Notify(const absl::Status& status);
 
-  PostOffice& office_;
+  Engine& engine_;
+  MessageRouter& router_;
   std::string address_;
   std::function<void()> drop_;
   bool dialled_ = false;

@@ -23,7 +23,8 @@ struct RegisterRankInfo {
 struct Attempt {
   std::string id;
   uint64_t nonce = 0;
-  uint64_t place = 0;  // In its group.
+  uint64_t place = 0;    // In its group.
+  std::string instance;  // Its group's name, if that has one.
 };
 
 struct RequestData {

@@ -16,7 +16,7 @@ namespace kvf {
 // Sends messages again, less and less often, until they are acknowledged.
 class Outbox {
  public:
-  struct Letter {
+  struct Message {
     Incarnation target = 0;
     SessionBody body;
     std::function<void(std::string_view)> send;
@@ -28,8 +28,8 @@ class Outbox {
   Outbox(Reactor& reactor, Incarnation self, Duration peer_timeout);
 
   uint64_t NewSequence() { return ++last_sequence_; }
-  uint64_t Post(Letter letter);
-  // These do nothing to a letter that has gone.
+  uint64_t Post(Message message);
+  // These do nothing to a message that has gone.
   void OnAck(uint64_t sequence);
   void Drop(uint64_t sequence) { entries_.erase(sequence); }
   // Its sender is going: forget `on_ack`, and give up at `expiry`.
@@ -44,7 +44,7 @@ class Outbox {
     Entry(Reactor& reactor, std::function<void()> on_timer)
         : timer(reactor, std::move(on_timer)) {}
 
-    Letter letter;  // Its body has become `bytes`.
+    Message message;  // Its body has become `bytes`.
     std::string bytes;
     Duration gap{};
     Reactor::Timer timer;

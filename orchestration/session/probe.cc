@@ -5,16 +5,16 @@
 
 namespace kvf {
 
-Probe::Probe(PostOffice& office, std::shared_ptr<Contact> contact,
-             Time deadline, OutcomeCallback done)
-    : office_(office),
+Probe::Probe(Engine& engine, std::shared_ptr<Contact> contact, Time deadline,
+             OutcomeCallback done)
+    : engine_(engine),
       contact_(std::move(contact)),
       listener_(contact_->Listen(
           [this](const absl::Status& refusal) { OnContactChanged(refusal); })),
-      started_(office.now()),
+      started_(engine.now()),
       deadline_(deadline),
       done_(std::move(done)),
-      timer_(office.reactor(), [this] { OnTimer(); }) {
+      timer_(engine.reactor(), [this] { OnTimer(); }) {
   timer_.Set(started_);
   // An old registration says nothing of who is there now.
   contact_->Doubt();
@@ -24,13 +24,12 @@ Probe::Probe(PostOffice& office, std::shared_ptr<Contact> contact,
 Probe::~Probe() { contact_->StopListening(listener_); }
 
 void Probe::Cancel(const absl::Status& cause) {
-  write_ ? office_.engine().sender().Cancel(*write_, cause)
-         : Finish({.status = cause});
+  write_ ? engine_.sender().Cancel(*write_, cause) : Finish({.status = cause});
 }
 
 void Probe::Extend(Time deadline) {
   deadline_ = std::max(deadline_, deadline);
-  if (write_) office_.engine().sender().Extend(*write_, deadline_);
+  if (write_) engine_.sender().Extend(*write_, deadline_);
 }
 
 void Probe::OnContactChanged(const absl::Status& refusal) {
@@ -38,12 +37,11 @@ void Probe::OnContactChanged(const absl::Status& refusal) {
   if (!refusal.ok())
     return Cancel(Annotate(refusal, "peer ", contact_->address()));
   if (!contact_->registration()) return;
-  Engine& engine = office_.engine();
-  const absl::StatusOr<Link*> link =
-      engine.AddPeer(contact_->registration()->agent_info);
-  if (!link.ok()) return Cancel(link.status());
+  const absl::StatusOr<Peer*> peer =
+      engine_.peers().Add(contact_->registration()->agent_info);
+  if (!peer.ok()) return Cancel(peer.status());
   timer_.Set(kNever);
-  peer_wait_ = office_.now() - started_;
+  peer_wait_ = engine_.now() - started_;
   const auto answered = [this](Outcome outcome) {
     outcome.status =
         CodeOf(outcome.status) == KVF_NOT_GRANTED
@@ -53,20 +51,20 @@ void Probe::OnContactChanged(const absl::Status& refusal) {
                        outcome.transport);
     Finish(std::move(outcome));
   };
-  write_ = engine.sender().Start(
-      **link, {.token = engine.NewToken(),
+  write_ = engine_.sender().Start(
+      **peer, {.token = engine_.NewToken(),
                .source = std::make_shared<CopyList>(
                    kvf_memory{}, std::vector<Extent>(), std::vector<Pattern>()),
                .header = WriteHeader::Make({"probe"}, true, "",
-                                           engine.context().authenticator),
+                                           engine_.identity().authenticator),
                .deadline = deadline_,
                .done = answered});
 }
 
 void Probe::OnTimer() {
   const Time limit =
-      std::min(deadline_, started_ + office_.options().peer_timeout);
-  if (office_.now() < limit) return timer_.Set(limit);
+      std::min(deadline_, started_ + engine_.options().peer_timeout);
+  if (engine_.now() < limit) return timer_.Set(limit);
   Cancel(Error(KVF_PEER_LOST, "peer ", contact_->address(),
                ": unreachable: no answer within ", ToSeconds(limit - started_),
                "s"));
@@ -75,9 +73,9 @@ void Probe::OnTimer() {
 void Probe::Finish(Outcome outcome) {
   if (std::exchange(finished_, true)) return;
   timer_.Set(kNever);
-  outcome.timings.total = office_.now() - started_;
+  outcome.timings.total = engine_.now() - started_;
   outcome.timings.peer_wait = write_ ? peer_wait_ : outcome.timings.total;
-  office_.reactor().Defer(
+  engine_.reactor().Defer(
       [done = std::move(done_), outcome = std::move(outcome)]() mutable {
         done(std::move(outcome));
       });

@@ -16,7 +16,7 @@ namespace kvf {
 class Probe final : public Session {
  public:
   // `done` is called once, from the loop, and may destroy the probe.
-  Probe(PostOffice& office, std::shared_ptr<Contact> contact, Time deadline,
+  Probe(Engine& engine, std::shared_ptr<Contact> contact, Time deadline,
         OutcomeCallback done);
   ~Probe() override;
 
@@ -28,7 +28,7 @@ class Probe final : public Session {
   void OnTimer();
   void Finish(Outcome outcome);
 
-  PostOffice& office_;
+  Engine& engine_;
   std::shared_ptr<Contact> contact_;
   uint64_t listener_;
   Time started_;

@@ -4,7 +4,6 @@
 #include <tuple>
 #include <utility>
 
-#include "orchestration/layout/box_list.h"
 #include "orchestration/layout/mapping.h"
 #include "orchestration/session/codec.h"
 
@@ -30,15 +29,17 @@ auto AuxRank(const RankLayout& sender) {
 
 }  // namespace
 
-ReceiveSession::ReceiveSession(PostOffice& office, ReceiveSpec spec,
+ReceiveSession::ReceiveSession(Engine& engine, MessageRouter& router,
+                               ReceiveSpec spec,
                                std::function<void(const absl::Status&)> ended)
-    : office_(office),
+    : engine_(engine),
+      router_(router),
       spec_(std::move(spec)),
       ended_(std::move(ended)),
-      attempt_{spec_.id, office.engine().context().platform.RandomId(),
-               office.cache().layout().place()},
-      account_(office.now()),
-      timer_(office.reactor(), [this] { OnTimer(); }) {}
+      attempt_{spec_.id, engine.NewId(), spec_.blocks.cache().layout().place(),
+               engine.options().instance},
+      account_(engine.now()),
+      timer_(engine.reactor(), [this] { OnTimer(); }) {}
 
 ReceiveSession::~ReceiveSession() {
   for (Source& source : sources_)
@@ -60,9 +61,9 @@ void ReceiveSession::Start(std::vector<std::shared_ptr<Contact>> contacts,
     status.Update(source.contact->Use());
     source.registration = source.contact->registration();
     if (source.registration) continue;
-    const Duration patience = office_.options().peer_timeout;
+    const Duration patience = engine_.options().peer_timeout;
     WantRegistration(
-        source, office_.now() + patience,
+        source, engine_.now() + patience,
         Error(KVF_PEER_LOST, "peer ", source.contact->address(),
               ": unreachable: no answer within ", ToSeconds(patience), "s"));
   }
@@ -96,24 +97,23 @@ absl::Status ReceiveSession::Admit(const IncomingWrite& write) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const CopyList>> ReceiveSession::Resolve(
-    const IncomingWrite& write, std::string_view label) {
+absl::StatusOr<ListJob> ReceiveSession::Resolve(const IncomingWrite& write,
+                                                std::string_view label) {
   Source* source = FindAwaited(write.peer);
   if (source == nullptr)
     return Error(KVF_NOT_GRANTED, "nothing more is wanted of this sender");
   KVF_ASSIGN_OR_RETURN(Label decoded, DecodeLabel(label));
-  std::vector<Pattern> patterns;
+  std::vector<std::pair<Part, Box>> boxes;
   for (const Box& box : decoded.boxes) {
     KVF_ASSIGN_OR_RETURN(const Part* part, source->tiling.Claim(box));
-    AppendBox(office_.cache(), spec_.tables, *part, box, patterns);
+    boxes.emplace_back(*part, box);
   }
   landing_[{write.peer, write.transfer}] = std::move(decoded);
-  return std::make_shared<const CopyList>(
-      office_.cache().memory(), std::vector<Extent>(), std::move(patterns));
+  return spec_.blocks.JobFor(std::move(boxes));
 }
 
 void ReceiveSession::OnWriteEnded(const IncomingWrite& write, Outcome outcome) {
-  account_.Add(outcome, office_.now());
+  account_.Add(outcome, engine_.now());
   if (!outcome.status.ok()) return End(outcome.status);
   const auto label = landing_.extract({write.peer, write.transfer});
   Source* source = FindAwaited(write.peer);
@@ -137,7 +137,7 @@ void ReceiveSession::OnWriteEnded(const IncomingWrite& write, Outcome outcome) {
     return End(Annotate(whole, "peer ", source->contact->address()));
   source->settled = true;
   source->watch = nullptr;
-  office_.outbox().Drop(source->request);
+  router_.outbox().Drop(source->request);
   if (std::ranges::all_of(sources_, [](const Source& one) {
         return one.settled || !one.awaited;
       }))
@@ -146,7 +146,7 @@ void ReceiveSession::OnWriteEnded(const IncomingWrite& write, Outcome outcome) {
 
 void ReceiveSession::EndWaitForDestination() {
   if (const auto since = std::exchange(awaits_destination_, std::nullopt))
-    account_.NoteReady(*since, office_.now());
+    account_.NoteReady(*since, engine_.now());
 }
 
 void ReceiveSession::OnReady(const absl::Status& status) {
@@ -171,13 +171,13 @@ void ReceiveSession::OnContactChanged(Source& source,
     if (!source.answered)
       End(Annotate(refusal, "peer ", source.contact->address()));
   } else if (planned) {
-    // A mere break means nothing now: the link shows whether the peer lives.
+    // A mere break means nothing now: pings show whether the peer lives.
     if (source.contact->registration()) OnRegisteredAgain(source);
   } else if ((source.registration = source.contact->registration())) {
     source.register_by = kNever;
     PlanIfAllRegistered();
   } else {
-    WantRegistration(source, office_.now() + kRestartGrace,
+    WantRegistration(source, engine_.now() + kRestartGrace,
                      Error(KVF_PEER_LOST, "peer ", source.contact->address(),
                            ": it hung up, and did not answer again"));
   }
@@ -205,8 +205,8 @@ void ReceiveSession::OnLost(Source& source, const absl::Status& cause) {
   if (source.answered) return End(lost);
   source.contact->Doubt();
   WantRegistration(source,
-                   std::min(source.asked_at + office_.options().peer_timeout,
-                            office_.now() + kRestartGrace),
+                   std::min(source.asked_at + engine_.options().peer_timeout,
+                            engine_.now() + kRestartGrace),
                    lost);
 }
 
@@ -224,16 +224,16 @@ void ReceiveSession::PlanIfAllRegistered() {
     if (!source.registration) return;
     senders.push_back(&source.registration->layout);
   }
-  const Time began = office_.engine().context().platform.clock();
-  auto parts = PlanRequest(office_.cache(), spec_.tables, senders,
+  const Time began = engine_.ReadClock();
+  auto parts = PlanRequest(spec_.blocks.cache(), spec_.blocks.tables(), senders,
                            SpreadOf(spec_.id) + attempt_.place);
-  account_.NotePlanning(office_.engine().context().platform.clock() - began);
+  account_.NotePlanning(engine_.ReadClock() - began);
   if (!parts.ok()) return End(parts.status());
 
-  if (spec_.ready != nullptr) awaits_destination_ = office_.now();
+  if (spec_.ready != nullptr) awaits_destination_ = engine_.now();
   GrantOwner* owner = this;
-  token_ = office_.engine().NewToken();
-  office_.engine().receiver().OpenGrant(
+  token_ = engine_.NewToken();
+  engine_.receiver().OpenGrant(
       *token_,
       {.owner = owner, .ready = std::move(spec_.ready), .name = spec_.id});
   for (size_t i = 0; i < sources_.size(); ++i) {
@@ -250,24 +250,23 @@ void ReceiveSession::PlanIfAllRegistered() {
 
 void ReceiveSession::Ask(Source& source) {
   if (ending_ || awaits_destination_) return;
-  Engine& engine = office_.engine();
   if (source.awaited && !source.watch) {
-    Link* known = engine.FindPeer(source.registration->incarnation);
-    const absl::StatusOr<Link*> link =
+    Peer* known = engine_.peers().Find(source.registration->incarnation);
+    const absl::StatusOr<Peer*> peer =
         known != nullptr ? known
-                         : engine.AddPeer(source.registration->agent_info);
-    if (!link.ok()) return End(link.status());
-    source.watch = std::make_unique<Engine::Watch>(
-        engine, **link,
+                         : engine_.peers().Add(source.registration->agent_info);
+    if (!peer.ok()) return End(peer.status());
+    source.watch = std::make_unique<Peer::Watch>(
+        **peer,
         [this, &source](const absl::Status& cause) { OnLost(source, cause); });
-    source.asked_at = office_.now();
+    source.asked_at = engine_.now();
   }
-  office_.outbox().Drop(source.request);
+  router_.outbox().Drop(source.request);
   RequestData request{attempt_,
-                      office_.cache().layout().ranks(),
+                      spec_.blocks.cache().layout().ranks(),
                       token_.value(),
                       spec_.tokens,
-                      spec_.deadline - office_.now(),
+                      spec_.deadline - engine_.now(),
                       source.awaited,
                       source.tiling.parts()};
   // Whoever is at the address may hear that nothing is wanted of it.
@@ -298,7 +297,7 @@ void ReceiveSession::NoteAux(const Source& source, std::string aux) {
 }
 
 void ReceiveSession::OnTimer() {
-  const Time now = office_.now();
+  const Time now = engine_.now();
   Time next = spec_.deadline;
   for (const Source& source : sources_) {
     if (source.settled) continue;
@@ -326,26 +325,26 @@ void ReceiveSession::End(const absl::Status& outcome) {
     source.watch = nullptr;
     if (outcome.ok()) {
       // A sender that was asked for nothing still needs to hear so.
-      office_.outbox().Orphan(source.request, office_.news_expiry());
+      router_.outbox().Orphan(source.request, router_.news_expiry());
       continue;
     }
-    office_.outbox().Drop(source.request);
+    router_.outbox().Drop(source.request);
     if (!source.settled)
       source.contact->Post(0, SessionFailure{attempt_, outcome},
-                           office_.news_expiry(), nullptr);
+                           router_.news_expiry(), nullptr);
   }
   Task report = [this, outcome] { Report(outcome); };
   if (token_) {
-    office_.engine().receiver().CloseGrant(*token_, outcome, std::move(report));
+    engine_.receiver().CloseGrant(*token_, outcome, std::move(report));
   } else {
-    office_.reactor().Defer(std::move(report));
+    engine_.reactor().Defer(std::move(report));
   }
 }
 
 void ReceiveSession::Report(const absl::Status& outcome) {
   spec_.ready = nullptr;
   EndWaitForDestination();
-  Outcome closed = account_.Close("receive", spec_.id, outcome, office_.now());
+  Outcome closed = account_.Close("receive", spec_.id, outcome, engine_.now());
   if (outcome.ok()) closed.aux = std::move(aux_);
   spec_.done(std::move(closed));
   std::function(std::move(ended_))(outcome);

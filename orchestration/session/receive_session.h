@@ -21,7 +21,7 @@ namespace kvf {
 class ReceiveSession final : public Session, private GrantOwner {
  public:
   // `ended` is called once, from the loop, and destroys the session.
-  ReceiveSession(PostOffice& office, ReceiveSpec spec,
+  ReceiveSession(Engine& engine, MessageRouter& router, ReceiveSpec spec,
                  std::function<void(const absl::Status&)> ended);
   ~ReceiveSession() override;
 
@@ -48,7 +48,7 @@ class ReceiveSession final : public Session, private GrantOwner {
     uint64_t request = 0;
     Time asked_at;
     bool answered = false;
-    std::unique_ptr<Engine::Watch> watch;
+    std::unique_ptr<Peer::Watch> watch;
     uint64_t writes_landed = 0;
     uint64_t total_writes = 0;
     bool settled =
@@ -56,8 +56,8 @@ class ReceiveSession final : public Session, private GrantOwner {
   };
 
   absl::Status Admit(const IncomingWrite& write) override;
-  absl::StatusOr<std::shared_ptr<const CopyList>> Resolve(
-      const IncomingWrite& write, std::string_view label) override;
+  absl::StatusOr<ListJob> Resolve(const IncomingWrite& write,
+                                  std::string_view label) override;
   void OnWriteEnded(const IncomingWrite& write, Outcome outcome) override;
   void OnReady(const absl::Status& status) override;
 
@@ -75,7 +75,8 @@ class ReceiveSession final : public Session, private GrantOwner {
   void End(const absl::Status& outcome);
   void Report(const absl::Status& outcome);
 
-  PostOffice& office_;
+  Engine& engine_;
+  MessageRouter& router_;
   ReceiveSpec spec_;
   std::function<void(const absl::Status&)> ended_;
   Attempt attempt_;

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "orchestration/layout/box_list.h"
 #include "orchestration/layout/mapping.h"
 #include "orchestration/session/codec.h"
 #include "transfer/base/text.h"
@@ -16,13 +15,15 @@ constexpr Duration kLongestOrphanLife = std::chrono::hours(1);
 
 }  // namespace
 
-SendSession::SendSession(PostOffice& office, std::string id,
+SendSession::SendSession(Engine& engine, MessageRouter& router, std::string id,
                          std::function<void(const absl::Status&)> ended)
-    : office_(office),
+    : engine_(engine),
+      router_(router),
       id_(std::move(id)),
       ended_(std::move(ended)),
-      account_(office.now()),
-      timer_(office.reactor(), [this] { OnDeadline(); }) {}
+      account_(engine.now()),
+      turns_(engine.sender().NewSession()),
+      timer_(engine.reactor(), [this] { OnDeadline(); }) {}
 
 bool SendSession::Knows(const Attempt& attempt) const {
   const auto known = requesters_.find(attempt.place);
@@ -31,7 +32,7 @@ bool SendSession::Knows(const Attempt& attempt) const {
 }
 
 void SendSession::Offer(SendSpec spec) {
-  account_ = SessionAccount(office_.now());
+  account_ = SessionAccount(engine_.now());
   deadline_ = spec.deadline;
   if (spec.bytes_per_second > 0)
     pacer_ = std::make_shared<Pacer>(spec.bytes_per_second);
@@ -47,40 +48,43 @@ void SendSession::AddSlice(Slice slice) {
   for (auto& [place, requester] : requesters_) Feed(requester);
 }
 
-void SendSession::OnRequest(Incarnation caller, Link* link, RequestData request,
+void SendSession::OnRequest(Incarnation caller, Peer* peer, RequestData request,
                             size_t encoded_bytes) {
   const bool repeated = Knows(request.attempt);
   if (!repeated && (requesters_.contains(request.attempt.place) ||
+                    IsOfAnotherInstance(request.attempt) ||
                     (ranks_ != 0 && ranks_ != request.ranks))) {
-    return office_.TellCaller(
+    contested_ |= ranks_ == request.ranks;
+    return router_.TellCaller(
         caller, {request.attempt,
                  Error(KVF_ID_REUSED, "another receiver has asked for id ",
                        Quoted(id_))});
   }
   if (outcome_) {
-    if (!repeated) office_.TellCaller(caller, {request.attempt, *outcome_});
+    if (!repeated) router_.TellCaller(caller, {request.attempt, *outcome_});
     return;
   }
   if (!offered()) {
     deadline_ =
         std::max(deadline_,
-                 office_.now() + std::min(request.timeout, kLongestOrphanLife));
+                 engine_.now() + std::min(request.timeout, kLongestOrphanLife));
     timer_.Set(deadline_);
   }
   if (repeated) return;
 
   ranks_ = request.ranks;
+  if (instance_.empty()) instance_ = request.attempt.instance;
   request_bytes_ += encoded_bytes;
   Requester& requester = requesters_[request.attempt.place];
   requester.caller = caller;
-  if (request.awaited)
-    requester.hold = std::make_unique<Link::Hold>(*link, false);
+  if (request.awaited) requester.hold = std::make_unique<Peer::Hold>(*peer);
 
   requester.request = std::move(request);
   if (offered()) Begin(requester);
 }
 
 void SendSession::OnFailure(Incarnation caller, const SessionFailure& failure) {
+  if (IsOfAnotherInstance(failure.attempt)) return;
   if (const auto known = requesters_.find(failure.attempt.place);
       known != requesters_.end()) {
     Requester& requester = known->second;
@@ -91,9 +95,9 @@ void SendSession::OnFailure(Incarnation caller, const SessionFailure& failure) {
   } else if (ranks_ != 0 && failure.attempt.place >= ranks_) {
     return;
   }
-  const Link* link = office_.engine().FindPeer(caller);
+  const Peer* peer = engine_.peers().Find(caller);
   End(Annotate(failure.cause,
-               link == nullptr ? "" : absl::StrCat("peer ", link->name(), ": "),
+               peer == nullptr ? "" : absl::StrCat("peer ", peer->name(), ": "),
                "the receiver gave up"));
 }
 
@@ -101,7 +105,26 @@ void SendSession::Extend(Time deadline) {
   if (outcome_ || deadline <= deadline_) return;
   timer_.Set(deadline_ = deadline);
   for (const auto& [key, write] : writes_)
-    office_.engine().sender().Extend(write, deadline);
+    engine_.sender().Extend(write, deadline);
+}
+
+bool SendSession::IsOfAnotherInstance(const Attempt& attempt) const {
+  return !instance_.empty() && !attempt.instance.empty() &&
+         attempt.instance != instance_;
+}
+
+// Each place has been served, but ranks with no name may be of either group.
+absl::Status SendSession::CheckOneGroup() const {
+  const auto unnamed = [](const auto& entry) {
+    return entry.second.request.attempt.instance.empty();
+  };
+  if (!contested_ || ranks_ == 1 || std::ranges::none_of(requesters_, unnamed))
+    return absl::OkStatus();
+  return Error(
+      KVF_ID_REUSED, "two groups of ", ranks_, " ranks asked for id ",
+      Quoted(id_),
+      ", and perhaps neither has all of it; give each attempt its own id, or "
+      "each group its own `instance` option");
 }
 
 void SendSession::Begin(Requester& requester) {
@@ -114,14 +137,14 @@ void SendSession::Begin(Requester& requester) {
   if (!requester.request.awaited) return Settle(requester);
   for (const Part& part : requester.request.parts) {
     if (const absl::Status held =
-            CheckPart(office_.cache(), offer.tables, part);
+            CheckPart(offer.blocks.cache(), offer.blocks.tables(), part);
         !held.ok()) {
-      return End(Annotate(held, "peer ", requester.hold->link().name()));
+      return End(Annotate(held, "peer ", requester.hold->peer().name()));
     }
   }
   requester.tiling = Tiling(std::move(requester.request.parts));
-  requester.watch = std::make_unique<Engine::Watch>(
-      office_.engine(), requester.hold->link(),
+  requester.watch = std::make_unique<Peer::Watch>(
+      requester.hold->peer(),
       [this](const absl::Status& cause) { End(cause); });
   Feed(requester);
 }
@@ -138,14 +161,14 @@ void SendSession::Feed(Requester& requester) {
 
 absl::Status SendSession::Write(Requester& requester, const Slice& slice) {
   const SendSpec& offer = offer_.value();
-  const Time began = office_.engine().context().platform.clock();
+  const Time began = engine_.ReadClock();
   Label label;
-  std::vector<Pattern> patterns;
+  std::vector<std::pair<Part, Box>> boxes;
   for (const Part& part : requester.tiling.parts()) {
     std::optional<Box> box = BoxOf(part, slice);
     if (!box) continue;
     KVF_RETURN_IF_ERROR(requester.tiling.Claim(*box).status());
-    AppendBox(office_.cache(), offer.tables, part, *box, patterns);
+    boxes.emplace_back(part, *box);
     label.boxes.push_back(*std::move(box));
   }
   if (label.boxes.empty() && !slice.last) return absl::OkStatus();
@@ -159,29 +182,42 @@ absl::Status SendSession::Write(Requester& requester, const Slice& slice) {
   const uint64_t key = ++last_write_;
   WriteRequest write{
       .token = requester.request.token,
-      .source = std::make_shared<CopyList>(
-          office_.cache().memory(), std::vector<Extent>(), std::move(patterns)),
       .header = WriteHeader::Make({EncodeLabel(label)}, true, slice.aux,
-                                  office_.engine().context().authenticator),
+                                  engine_.identity().authenticator),
       .ready = slice.ready,
       .pacer = pacer_,
       .low_priority = offer.low_priority,
-      .deadline = deadline_,
+      .session = turns_,
       .name = id_,
       .done = [this, key, &requester](const Outcome& outcome) {
         writes_.erase(key);
         OnWritten(requester, outcome);
       }};
-  account_.NotePlanning(office_.engine().context().platform.clock() - began);
-  writes_[key] =
-      office_.engine().sender().Start(requester.hold->link(), std::move(write));
+  planning_->emplace(key, PendingWrite{requester, std::move(write), began});
+  engine_.planner().Run(
+      offer.blocks.JobFor(std::move(boxes)),
+      [this, alive = std::weak_ptr(planning_), key](PlannedList source) {
+        if (!alive.expired()) OnPlanned(key, std::move(source));
+      });
   return absl::OkStatus();
+}
+
+void SendSession::OnPlanned(uint64_t key, PlannedList source) {
+  const auto entry = planning_->extract(key);
+  if (!entry) return;
+  if (!source.ok()) return End(source.status(), true);
+  auto& [requester, write, began] = entry.mapped();
+  account_.NotePlanning(engine_.ReadClock() - began);
+  write.source = *std::move(source);
+  write.deadline = deadline_;
+  writes_[key] =
+      engine_.sender().Start(requester.hold->peer(), std::move(write));
 }
 
 std::optional<Box> SendSession::BoxOf(const Part& part,
                                       const Slice& slice) const {
   Box box{part.group, slice.layers, part.heads, part.tokens & slice.tokens};
-  if (!office_.cache().layout().Find(part.group)->has_tokens) {
+  if (!offer_.value().blocks.cache().layout().Find(part.group)->has_tokens) {
     const bool has_last_token =
         slice.tokens.Contains(std::max<uint64_t>(offer_.value().tokens, 1) - 1);
     box.tokens = has_last_token ? part.tokens : Range{};
@@ -195,7 +231,7 @@ std::optional<Box> SendSession::BoxOf(const Part& part,
 }
 
 void SendSession::OnWritten(Requester& requester, const Outcome& outcome) {
-  account_.Add(outcome, office_.now());
+  account_.Add(outcome, engine_.now());
   if (!outcome.status.ok()) {
     End(outcome.status, true);
   } else if (++requester.writes_landed == requester.writes &&
@@ -208,7 +244,7 @@ void SendSession::OnWritten(Requester& requester, const Outcome& outcome) {
 void SendSession::Settle(Requester& requester) {
   requester.settled = true;
   requester.watch = nullptr;
-  if (++settled_ == ranks_) End(absl::OkStatus());
+  if (++settled_ == ranks_) End(CheckOneGroup());
 }
 
 void SendSession::OnDeadline() {
@@ -226,7 +262,7 @@ void SendSession::OnDeadline() {
   std::string peer;
   for (const auto& [place, requester] : requesters_) {
     if (peer.empty() && requester.hold && !requester.settled)
-      peer = absl::StrCat("peer ", requester.hold->link().name(), ": ");
+      peer = absl::StrCat("peer ", requester.hold->peer().name(), ": ");
   }
   End(Error(KVF_DEADLINE_EXCEEDED, peer, "the deadline passed while ", stage));
 }
@@ -234,24 +270,25 @@ void SendSession::OnDeadline() {
 void SendSession::End(const absl::Status& outcome, bool of_a_write) {
   if (outcome_) return;
   outcome_ = outcome;
+  planning_->clear();
   timer_.Set(kNever);
   for (auto& [place, requester] : requesters_) {
     requester.watch = nullptr;
     if (!requester.settled)
-      office_.TellCaller(requester.caller,
+      router_.TellCaller(requester.caller,
                          {requester.request.attempt, outcome, of_a_write});
   }
   for (const auto& [key, write] : writes_)
-    office_.engine().sender().Cancel(write, outcome);
+    engine_.sender().Cancel(write, outcome);
   ReportIfDrained();
 }
 
 void SendSession::ReportIfDrained() {
   if (!outcome_ || !writes_.empty() || std::exchange(reporting_, true)) return;
-  office_.reactor().Defer([this, status = *outcome_] {
+  engine_.reactor().Defer([this, status = *outcome_] {
     slices_.clear();  // Their events are the caller's again with the outcome.
     Outcome closed = account_.Close(offer_ ? "send" : "unanswered request", id_,
-                                    status, office_.now());
+                                    status, engine_.now());
     if (offer_) offer_->done(std::move(closed));
     std::function(std::move(ended_))(status);
   });

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "orchestration/layout/tiling.h"
-#include "orchestration/session/post_office.h"
+#include "orchestration/session/message_router.h"
 #include "orchestration/session/session.h"
 
 namespace kvf {
@@ -21,7 +21,7 @@ namespace kvf {
 class SendSession final : public Session {
  public:
   // `ended` is called once, from the loop, and destroys the session.
-  SendSession(PostOffice& office, std::string id,
+  SendSession(Engine& engine, MessageRouter& router, std::string id,
               std::function<void(const absl::Status&)> ended);
 
   bool offered() const { return offer_.has_value(); }
@@ -32,8 +32,8 @@ class SendSession final : public Session {
 
   void Offer(SendSpec spec);
   void AddSlice(Slice slice);
-  // `link` is null only if the request is not awaited.
-  void OnRequest(Incarnation caller, Link* link, RequestData request,
+  // `peer` is null only if the request is not awaited.
+  void OnRequest(Incarnation caller, Peer* peer, RequestData request,
                  size_t encoded_bytes);
   void OnFailure(Incarnation caller, const SessionFailure& failure);
   void Cancel(const absl::Status& cause) override { End(cause); }
@@ -43,8 +43,8 @@ class SendSession final : public Session {
   struct Requester {
     Incarnation caller = 0;
     RequestData request;
-    std::unique_ptr<Link::Hold> hold;
-    std::unique_ptr<Engine::Watch> watch;
+    std::unique_ptr<Peer::Hold> hold;
+    std::unique_ptr<Peer::Watch> watch;
     Tiling tiling;
     size_t next_slice = 0;
     uint64_t writes = 0;
@@ -53,9 +53,19 @@ class SendSession final : public Session {
     bool settled = false;  // It needs no more, neither data nor news.
   };
 
+  // What this rank writes once its list has been made.
+  struct PendingWrite {
+    Requester& requester;
+    WriteRequest request;
+    Time began;
+  };
+
+  bool IsOfAnotherInstance(const Attempt& attempt) const;
+  absl::Status CheckOneGroup() const;
   void Begin(Requester& requester);
   void Feed(Requester& requester);
   absl::Status Write(Requester& requester, const Slice& slice);
+  void OnPlanned(uint64_t key, PlannedList source);
   std::optional<Box> BoxOf(const Part& part, const Slice& slice) const;
   void OnWritten(Requester& requester, const Outcome& outcome);
   void Settle(Requester& requester);
@@ -63,7 +73,8 @@ class SendSession final : public Session {
   void End(const absl::Status& outcome, bool of_a_write = false);
   void ReportIfDrained();
 
-  PostOffice& office_;
+  Engine& engine_;
+  MessageRouter& router_;
   std::string id_;
   std::function<void(const absl::Status&)> ended_;
   std::optional<SendSpec> offer_;
@@ -73,8 +84,14 @@ class SendSession final : public Session {
 
   std::map<uint64_t, Requester> requesters_;  // By place.
   uint64_t ranks_ = 0;
+  std::string instance_;    // Empty until a requester has named one.
+  bool contested_ = false;  // A rank of a second group of that size has asked.
   uint64_t settled_ = 0;
   size_t request_bytes_ = 0;
+  // Shared only so that the planner's answer can tell if the session has gone.
+  std::shared_ptr<std::map<uint64_t, PendingWrite>> planning_ =
+      std::make_shared<std::map<uint64_t, PendingWrite>>();
+  uint64_t turns_;  // As WriteRequest::session.
   std::map<uint64_t, WriteId> writes_;
   uint64_t last_write_ = 0;
 

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "orchestration/layout/cache.h"
+#include "orchestration/session/session_blocks.h"
 #include "transfer/agent/telemetry/outcome.h"
 #include "transfer/staging/copy_engine.h"
 
@@ -19,7 +19,7 @@ namespace kvf {
 
 struct SessionSpec {
   std::string id;
-  std::vector<BlockTable> tables;
+  SessionBlocks blocks;
   uint64_t tokens = 0;
   Time deadline;
   OutcomeCallback done;

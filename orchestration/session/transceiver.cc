@@ -24,10 +24,11 @@ absl::Status Reused(const std::string& id) {
 
 }  // namespace
 
-Transceiver::Transceiver(Engine& engine, Plane& plane, const Cache& cache)
-    : office_(engine, plane, cache),
-      sent_(engine.reactor(), TombstoneLife(office_.options())),
-      received_(engine.reactor(), TombstoneLife(office_.options())) {}
+Transceiver::Transceiver(Engine& engine, Plane& plane, const RankLayout& layout)
+    : engine_(engine),
+      router_(engine, plane, layout),
+      sent_(engine.reactor(), TombstoneLife(engine_.options())),
+      received_(engine.reactor(), TombstoneLife(engine_.options())) {}
 
 SendSession* Transceiver::Send(SendSpec spec, std::optional<Slice> first) {
   const auto live = sends_.find(spec.id);
@@ -36,8 +37,8 @@ SendSession* Transceiver::Send(SendSpec spec, std::optional<Slice> first) {
                                     : Foregone(spec.id, sent_);
   if (!foregone.ok()) {
     first.reset();
-    spec.done(SessionAccount(office_.now())
-                  .Close("send", spec.id, foregone, office_.now()));
+    spec.done(SessionAccount(engine_.now())
+                  .Close("send", spec.id, foregone, engine_.now()));
     return nullptr;
   }
   SendSession& session = SendSessionFor(spec.id);
@@ -59,19 +60,20 @@ Session* Transceiver::Receive(ReceiveSpec spec) {
   // senders.
   if (CodeOf(foregone) == KVF_ID_REUSED || !room.ok() || !closed_.ok()) {
     spec.ready = nullptr;
-    spec.done(SessionAccount(office_.now())
-                  .Close("receive", id, foregone, office_.now()));
+    spec.done(SessionAccount(engine_.now())
+                  .Close("receive", id, foregone, engine_.now()));
     return nullptr;
   }
   std::vector<std::shared_ptr<Contact>> contacts;
   contacts.reserve(spec.peers.size());
   for (const std::string& address : spec.peers)
     contacts.push_back(ContactFor(address));
-  auto& session = receives_[id] = std::make_unique<ReceiveSession>(
-      office_, std::move(spec), [this, id](const absl::Status& outcome) {
-        received_.Add(id, {outcome, true});
-        receives_.erase(id);
-      });
+  auto& session = receives_[id] =
+      std::make_unique<ReceiveSession>(engine_, router_, std::move(spec),
+                                       [this, id](const absl::Status& outcome) {
+                                         received_.Add(id, {outcome, true});
+                                         receives_.erase(id);
+                                       });
 
   session->Start(std::move(contacts), foregone);
   return session.get();
@@ -87,7 +89,7 @@ Session* Transceiver::StartProbe(const std::string& address, Time deadline,
   }
   const uint64_t key = ++last_probe_;
   auto& probe = probes_[key] = std::make_unique<Probe>(
-      office_, ContactFor(address), deadline,
+      engine_, ContactFor(address), deadline,
       [this, key, done = std::move(done)](Outcome outcome) mutable {
         probes_.erase(key);
         done(std::move(outcome));
@@ -114,7 +116,7 @@ void Transceiver::Shutdown(const absl::Status& cause) {
 }
 
 kvf_stats Transceiver::Stats() const {
-  kvf_stats stats = office_.engine().Stats();
+  kvf_stats stats = engine_.Stats();
   stats.live_sessions = sends_.size() - orphans_ + receives_.size();
   stats.orphaned_requests = orphans_;
   stats.tombstones = sent_.size() + received_.size();
@@ -125,26 +127,27 @@ void Transceiver::OnCallerMessage(const std::string& route,
                                   std::string_view bytes) {
   absl::StatusOr<SessionEnvelope> envelope = DecodeSessionMessage(bytes);
   if (!envelope.ok()) {
-    office_.engine().context().CountRefusal(envelope.status());
+    engine_.counters().CountRefusal(envelope.status(), engine_.now());
     // Any answer carries our version.
     if (CodeOf(envelope.status()) == KVF_WRONG_VERSION)
-      office_.AnswerCaller(route, {}, Stranger{});
+      router_.AnswerCaller(route, {}, Stranger{});
     return;
   }
   if (const auto* info = std::get_if<RegisterRankInfo>(&envelope->body))
     return OnRegister(route, *envelope, *info);
-  const bool ours = envelope->target == 0 || envelope->target == office_.self();
+  const bool ours = envelope->target == 0 ||
+                    envelope->target == engine_.identity().info.incarnation;
   if (std::holds_alternative<Ack>(envelope->body)) {
-    if (ours) office_.outbox().OnAck(envelope->sequence);
+    if (ours) router_.outbox().OnAck(envelope->sequence);
     return;
   }
   auto* request = std::get_if<RequestData>(&envelope->body);
   if (!ours || (request != nullptr && request->awaited &&
-                office_.engine().FindPeer(envelope->source) == nullptr)) {
-    return office_.AnswerCaller(route, *envelope, Stranger{});
+                engine_.peers().Find(envelope->source) == nullptr)) {
+    return router_.AnswerCaller(route, *envelope, Stranger{});
   }
-  if (!office_.NoteCaller(envelope->source, route).ok()) return;
-  office_.AnswerCaller(route, *envelope, Ack{});
+  if (!router_.NoteCaller(envelope->source, route).ok()) return;
+  router_.AnswerCaller(route, *envelope, Ack{});
   if (request != nullptr)
     OnRequest(envelope->source, std::move(*request), bytes.size());
   if (const auto* failure = std::get_if<SessionFailure>(&envelope->body))
@@ -155,20 +158,22 @@ void Transceiver::OnDialledMessage(const std::string& address,
                                    std::string_view bytes) {
   absl::StatusOr<SessionEnvelope> envelope = DecodeSessionMessage(bytes);
   if (!envelope.ok()) {
-    office_.engine().context().CountRefusal(envelope.status());
+    engine_.counters().CountRefusal(envelope.status(), engine_.now());
     if (CodeOf(envelope.status()) == KVF_WRONG_VERSION)
       OnDisconnected(address, envelope.status());
     return;
   }
   const auto contact = contacts_.find(address);
-  if (contact == contacts_.end() || envelope->target != office_.self()) return;
+  if (contact == contacts_.end() ||
+      envelope->target != engine_.identity().info.incarnation)
+    return;
   if (auto* info = std::get_if<RegisterRankInfo>(&envelope->body))
     return contact->second->OnRegistered(*envelope, std::move(*info));
   if (std::holds_alternative<Ack>(envelope->body))
-    return office_.outbox().OnAck(envelope->sequence);
+    return router_.outbox().OnAck(envelope->sequence);
   if (std::holds_alternative<Stranger>(envelope->body))
     return contact->second->Doubt();
-  office_.AnswerDialled(address, *envelope, Ack{});
+  router_.AnswerDialled(address, *envelope, Ack{});
   if (const auto* failure = std::get_if<SessionFailure>(&envelope->body)) {
     const auto session = receives_.find(failure->attempt.id);
     if (session != receives_.end())
@@ -185,12 +190,9 @@ void Transceiver::OnDisconnected(const std::string& address,
 void Transceiver::OnRegister(const std::string& route,
                              const SessionEnvelope& envelope,
                              const RegisterRankInfo& info) {
-  RegisterRankInfo reply = office_.OwnInfo();
-
-  reply.refusal = office_.NoteCaller(envelope.source, route);
-  if (reply.refusal.ok())
-    reply.refusal = office_.engine().AddPeer(info.agent_info).status();
-  office_.AnswerCaller(route, envelope, std::move(reply));
+  absl::Status refusal = router_.NoteCaller(envelope.source, route);
+  if (refusal.ok()) refusal = engine_.peers().Add(info.agent_info).status();
+  router_.AnswerRegistration(route, envelope, refusal);
 }
 
 void Transceiver::OnRequest(Incarnation caller, RequestData request,
@@ -207,12 +209,12 @@ void Transceiver::OnRequest(Incarnation caller, RequestData request,
       (live == sends_.end() || !live->second->Knows(request.attempt)))
     refusal = CheckOrphanRoom();
   if (!refusal.ok())
-    return office_.TellCaller(caller, {request.attempt, refusal});
+    return router_.TellCaller(caller, {request.attempt, refusal});
 
   SendSession& session = SendSessionFor(id);
   const size_t held = session.request_bytes();
-  session.OnRequest(caller, office_.engine().FindPeer(caller),
-                    std::move(request), encoded_bytes);
+  session.OnRequest(caller, engine_.peers().Find(caller), std::move(request),
+                    encoded_bytes);
   if (orphan) orphan_bytes_ += session.request_bytes() - held;
 }
 
@@ -228,7 +230,7 @@ SendSession& Transceiver::SendSessionFor(const std::string& id) {
   if (session) return *session;
   ++orphans_;
   session = std::make_unique<SendSession>(
-      office_, id, [this, id](const absl::Status& outcome) {
+      engine_, router_, id, [this, id](const absl::Status& outcome) {
         const std::unique_ptr<SendSession> ended =
             std::move(sends_.extract(id).mapped());
         // The send may come at any time that the receiver would have waited for
@@ -273,7 +275,8 @@ std::shared_ptr<Contact> Transceiver::ContactFor(const std::string& address) {
   std::shared_ptr<Contact>& contact = contacts_[address];
   if (!contact)
     contact = std::make_shared<Contact>(
-        office_, address, [this, address] { contacts_.erase(address); });
+        engine_, router_, address,
+        [this, address] { contacts_.erase(address); });
   return contact;
 }
 

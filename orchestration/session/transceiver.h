@@ -18,7 +18,7 @@ namespace kvf {
 // engine it has no thread and no clock. Loop thread only.
 class Transceiver final : private Plane::Handler {
  public:
-  Transceiver(Engine& engine, Plane& plane, const Cache& cache);
+  Transceiver(Engine& engine, Plane& plane, const RankLayout& layout);
 
   // Each returns null if the outcome has been reported already.
   SendSession* Send(SendSpec spec, std::optional<Slice> first);
@@ -28,12 +28,12 @@ class Transceiver final : private Plane::Handler {
   // See kvf_transceiver_cancel.
   void Cancel(const std::string& id, const absl::Status& cause);
 
-  bool Poll() { return office_.plane().Poll(*this); }
+  bool Poll() { return router_.plane().Poll(*this); }
   // Cancels every session, and refuses new ones.
   void Shutdown(const absl::Status& cause);
   bool flushed() {
     return sends_.empty() && receives_.empty() && probes_.empty() &&
-           office_.outbox().empty();
+           router_.outbox().empty();
   }
   kvf_stats Stats() const;
 
@@ -57,7 +57,8 @@ class Transceiver final : private Plane::Handler {
   // tombstone.
   absl::Status Foregone(const std::string& id, Tombstones& tombstones);
 
-  PostOffice office_;
+  Engine& engine_;
+  MessageRouter router_;
   std::map<std::string, std::shared_ptr<Contact>> contacts_;
   std::map<std::string, std::unique_ptr<SendSession>> sends_;
   std::map<std::string, std::unique_ptr<ReceiveSession>> receives_;

@@ -91,7 +91,7 @@ Sample OfSession(const SessionBody& body) {
 }
 
 std::string SealedChunk(uint64_t checksum) {
-  std::string frame(kChunk.length + kChunkOverheadBytes, 'x');
+  std::string frame(kChunk.wire_length + kChunkOverheadBytes, 'x');
   SealChunk(kChunk, checksum, reinterpret_cast<std::byte*>(frame.data()));
   return frame;
 }

@@ -26,7 +26,7 @@ std::string Encode(const Envelope& envelope, size_t room = 4096) {
 }
 
 void CheckLive(const LiveTransfers& live, TransferId transfer) {
-  KVF_REQUIRE(live.size() <= kWritesPerPeer);
+  KVF_REQUIRE(live.size() <= kManyWritesPerPeer);
   KVF_REQUIRE(std::ranges::adjacent_find(live, std::greater_equal()) ==
               live.end());
   KVF_REQUIRE(live.empty() || (live.front() > 0 && live.back() < transfer));
@@ -41,12 +41,14 @@ void CheckSizes(const Control& control) {
   KVF_REQUIRE(control.destination_bytes <= control.header_bytes());
   KVF_REQUIRE(control.timeout >= Duration::zero() &&
               control.timeout <= kLongestDuration);
-  KVF_REQUIRE(!control.payload || (plan.chunks() == 1 &&
-                                   plan[0].length == control.payload->size()));
+  KVF_REQUIRE(!control.payload ||
+              (plan.chunks() == 1 &&
+               plan[0].logical_length == control.payload->size()));
   if (control.payload_bytes == 0) return;
   const ChunkPlan::Chunk last = plan[plan.chunks() - 1];
-  KVF_REQUIRE(last.length > 0 && last.length <= control.chunk_bytes);
-  KVF_REQUIRE(last.position + last.length == control.payload_bytes);
+  KVF_REQUIRE(last.logical_length > 0 &&
+              last.logical_length <= control.chunk_bytes);
+  KVF_REQUIRE(last.position + last.logical_length == control.payload_bytes);
 }
 
 bool DecodeOneFrame(std::string_view frame) {
@@ -123,7 +125,7 @@ Seeds FrameSeeds() {
   Seeds seeds;
   for (const MessageBody& body : std::initializer_list<MessageBody>{
            streamed, riding, Ready{.credit = {0, {1, 2}}}, Ready{cause},
-           Credit{2, {7}}, Result{}, Abort{true, cause, 4, {2}},
+           Credit{2, {7}, {1}}, Result{}, Abort{true, cause, 4, {2}},
            AbortAck{true, 4}, Extend{std::chrono::seconds(1)}, Ping{true}})
     seeds.push_back(Encode({1, 2, 3, 9, "hello", body}));
   return seeds;
@@ -224,14 +226,14 @@ std::string Sealed(std::string frame, uint64_t checksum) {
 bool RunChunk(std::string_view input) {
   const auto checksum = OpenChunk(kExpectedChunk, AsBytes(input));
   if (!checksum.ok()) return Refused(checksum.status(), {KVF_CORRUPTED});
-  KVF_REQUIRE(input.size() == kExpectedChunk.length + kChunkOverheadBytes);
+  KVF_REQUIRE(input.size() == kExpectedChunk.wire_length + kChunkOverheadBytes);
   KVF_REQUIRE(Sealed(std::string(input), *checksum) == input);
   return true;
 }
 
 Seeds ChunkSeeds() {
-  return {Sealed(std::string(kExpectedChunk.length + kChunkOverheadBytes, 'x'),
-                 77)};
+  return {Sealed(
+      std::string(kExpectedChunk.wire_length + kChunkOverheadBytes, 'x'), 77)};
 }
 
 }  // namespace

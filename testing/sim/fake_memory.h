@@ -62,7 +62,7 @@ class FakeMemorySource final : public MemorySource {
         pages, -1 - static_cast<int>(all_.size()), true);
   }
   absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(
-      UniqueFd memfd) override {
+      const UniqueFd& memfd) override {
     return std::make_shared<FakeMemory>(all_.at(-2 - memfd.get()), -1, false);
   }
 

@@ -35,7 +35,12 @@ void FillRandom(std::span<uint8_t> bytes) {
 }  // namespace
 
 Agent::Agent(const Options& options)
-    : options_(options), authenticator_(options.secret) {}
+    : options_(options),
+      authenticator_(options.secret),
+      out_of_memory_(
+          Error(KVF_RESOURCE_EXHAUSTED,
+                "this rank's loop ran out of memory, and has stopped; "
+                "close it and open another")) {}
 
 Agent::~Agent() { Close(); }
 
@@ -76,7 +81,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
                      {agent->memory_, agent->allocator_, agent->planner_,
                       FillRandom, Clock::now, agent->trace_.get()},
                      Clock::now()));
-  agent->info_ = agent->engine_->context().encoded_info;
+  agent->info_ = agent->engine_->identity().encoded_info;
   if (options.cuda_device) {  // Now, so that no later call has to wait for it.
     KVF_RETURN_IF_ERROR(
         agent
@@ -87,14 +92,21 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
   return agent;
 }
 
-void Agent::Start(std::unique_ptr<LoopService> service) {
+void Agent::Start(std::unique_ptr<LoopService> service,
+                  std::function<void(const absl::Status&)> on_failure) {
   service_ = std::move(service);
+  on_failure_ = std::move(on_failure);
   thread_ = StartThread("kvferry-loop", [this] { Run(); });
 }
 
 void Agent::Close() {
   std::call_once(closed_, [this] {
-    Post([this] { closing_ = true; });
+    try {  // In turn, so that earlier calls are served first.
+      mailbox_.Post([this] { closing_ = true; });
+    } catch (const std::bad_alloc&) {
+      closing_ = true;
+      mailbox_.Wake();
+    }
     if (thread_.joinable()) thread_.join();
     service_ = nullptr;
     engine_ = nullptr;
@@ -106,6 +118,42 @@ void Agent::Close() {
     mailbox_.ReleaseDescriptor();
     FlushLog();
   });
+}
+
+absl::Status Agent::Await(absl::AnyInvocable<void(Task)> begin) {
+  bool done = false;
+  // After a failure to post, the loop may still be letting go.
+  mailbox_.Post([this, &done, begin = std::move(begin)]() mutable {
+    begin([this, &done] {
+      const std::lock_guard lock(await_mutex_);
+      done = true;
+      awaited_.notify_all();
+    });
+  });
+  std::unique_lock lock(await_mutex_);
+  awaited_.wait(lock, [&] { return done || ended_; });
+  lock.unlock();
+  return done ? absl::OkStatus() : WhyEnded();
+}
+
+void Agent::Stop(std::exception_ptr fault) noexcept {
+  mailbox_.PostFault(std::move(fault));
+  std::unique_lock lock(await_mutex_);
+  awaited_.wait(lock, [this] { return ended_; });
+}
+
+absl::Status Agent::WhyEnded() {
+  const std::lock_guard lock(await_mutex_);
+  return failure_.ok() ? Closed() : failure_;
+}
+
+absl::Status Agent::Call(absl::FunctionRef<absl::Status()> body) {
+  absl::Status result;
+  KVF_RETURN_IF_ERROR(Await([&](Task done) {
+    result = body();
+    done();
+  }));
+  return result;
 }
 
 absl::Status Agent::AdoptMemory(const Region& region) {
@@ -162,38 +210,35 @@ absl::StatusOr<std::shared_ptr<CopyEngine>> Agent::CopyEngineFor(
     return engine;
   };
   return copy_engines_.FindOrOpen(device, open, [&](CopyEngine& engine) {
-    const bool posted = Post([this, memory, &engine] {
-      engine_->context().copier.AddEngine(memory, engine);
-    });
-    return posted ? absl::OkStatus() : Closed();
+    return Post(
+        [this, memory, &engine] { engine_->AddCopyEngine(memory, engine); });
   });
 }
 
 void Agent::Run() {
-  RunUntil([this] { return closing_; }, kNever);
-  Shutdown();
+  try {
+    RunUntil([this] { return closing_.load(); }, kNever);
+    Shutdown();
+  } catch (const std::exception& fault) {
+    Fail(fault);
+  }
+  const std::lock_guard lock(await_mutex_);
+  ended_ = true;
+  awaited_.notify_all();
 }
 
 bool Agent::Step(bool thorough) {
-  bool moved = false;
-  try {
-    engine_->reactor().AdvanceTo(Clock::now());
-    moved |= mailbox_.RunPosted();
-    moved |= service_->Poll();
-    moved |= engine_->Step(Clock::now(), thorough);
-  } catch (const std::exception& fault) {
-    // Out of heap, most likely. The work that it hit may be stuck; the rest is
-    // not.
-    Log(KVF_LOG_ERROR, "the loop met a fault, and goes on: ", fault.what());
-    mailbox_.Wake();
-  }
+  engine_->reactor().AdvanceTo(Clock::now());
+  bool moved = mailbox_.RunPosted();
+  moved |= service_->Poll();
+  moved |= engine_->Step(Clock::now(), thorough);
   return moved;
 }
 
 void Agent::Rest(Time until, Duration idle_for) {
   if (service_->needs_poll()) return;
   std::vector<pollfd> fds{{service_->wait_fd(), POLLIN, 0}};
-  for (const auto& transport : engine_->transports()) {
+  for (const auto& transport : engine_->peers().transports()) {
     Backend& backend = transport->backend();
     if (backend.wait_fd() < 0) {
       until = std::min(until,
@@ -226,13 +271,16 @@ void Agent::RunUntil(const std::function<bool()>& finished, Time limit) {
 
 void Agent::Shutdown() {
   const absl::Status cause =
-      Error(KVF_CANCELLED, engine_->context().info.name, " closed");
+      Error(KVF_CANCELLED, engine_->identity().info.name, " closed");
   service_->Shutdown(cause);
   engine_->sender().CancelAll(cause);
   RunUntil([this] { return engine_->settled(); }, Clock::now() + kCloseGrace);
-  engine_->BeginFarewells();
-  RunUntil([this] { return engine_->farewells_over() && service_->flushed(); },
-           Clock::now() + kCloseGrace);
+  engine_->peers().BeginFarewells();
+  RunUntil(
+      [this] {
+        return engine_->peers().farewells_over() && service_->flushed();
+      },
+      Clock::now() + kCloseGrace);
   // Local copies are waited for without limit: their memory is the caller's.
   const auto let_go = [this] {
     return engine_->sender().all_reported() &&
@@ -243,6 +291,31 @@ void Agent::Shutdown() {
     RunUntil(let_go, kNever);
   } while (!mailbox_.TryClose());
   engine_->reactor().RunDeferred();
+}
+
+void Agent::Fail(const std::exception& fault) noexcept {
+  absl::Status cause = out_of_memory_;
+  try {
+    if (dynamic_cast<const std::bad_alloc*>(&fault) == nullptr) {
+      cause =
+          Error(KVF_INTERNAL, "this rank's loop met a fault, and has stopped: ",
+                Printable(fault.what()), "; close it and open another");
+    }
+    LogLine(KVF_LOG_ERROR, cause.message());
+  } catch (const std::bad_alloc&) {
+    cause = out_of_memory_;
+  }
+  // No outcome may show while a copy still uses the caller's memory.
+  while (!engine_->DrainCopies()) std::this_thread::sleep_for(kLongestPollGap);
+  {
+    const std::lock_guard lock(await_mutex_);
+    failure_ = cause;
+  }
+  mailbox_.Abandon();
+  // These hold the callers' events, and the connections whose end tells peers.
+  service_ = nullptr;
+  engine_ = nullptr;
+  on_failure_(cause);
 }
 
 }  // namespace kvf

@@ -1,7 +1,8 @@
 #ifndef KVFERRY_TRANSFER_AGENT_AGENT_H_
 #define KVFERRY_TRANSFER_AGENT_AGENT_H_
 
-#include <future>
+#include <atomic>
+#include <condition_variable>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -11,6 +12,7 @@
 #include "transfer/agent/engine.h"
 #include "transfer/agent/loop/copy_engines.h"
 #include "transfer/agent/loop/mailbox.h"
+#include "transfer/agent/loop/worker.h"
 #include "transfer/agent/telemetry/trace_file.h"
 #include "transfer/staging/pinned_memory.h"
 
@@ -35,6 +37,9 @@ class LoopService {
 };
 
 // An engine on its own thread, with real backends, memory and copy engines.
+//
+// An exception on the loop leaves its state in doubt, so the agent *fails*: it
+// waits for the copies under way, lets go of everything, and ends the loop.
 class Agent {
  public:
   // `options` are settled, and `host` is numeric.
@@ -43,8 +48,11 @@ class Agent {
                                                      std::string name);
   ~Agent();
 
-  // Starts the loop. The agent destroys the service as it closes.
-  void Start(std::unique_ptr<LoopService> service);
+  // Starts the loop. The agent destroys the service as it closes or fails. If
+  // it fails, `on_failure` then ends the work that has had no outcome, and must
+  // not throw.
+  void Start(std::unique_ptr<LoopService> service,
+             std::function<void(const absl::Status&)> on_failure);
 
   // For the loop thread, or before Start().
   Engine& engine() { return *engine_; }
@@ -53,16 +61,17 @@ class Agent {
 
   // Returns once all work has its outcome, and the loop has ended.
   void Close();
-  // Returns false if the loop has ended.
-  bool Post(Task task) { return mailbox_.Post(std::move(task)); }
-  // Runs `body` on the loop, and waits for it.
-  template <typename Body>
-  auto Call(Body body) -> decltype(body()) {
-    std::packaged_task<decltype(body())()> task(std::move(body));
-    auto result = task.get_future();
-    if (!Post(std::move(task))) return Closed();
-    return result.get();
+  // These three fail if the agent has closed or failed.
+  absl::Status Post(Task task) {
+    return mailbox_.Post(std::move(task)) ? absl::OkStatus() : WhyEnded();
   }
+  // Runs `begin` on the loop, and waits until the task that it is given has
+  // been called. On a failure, the agent has let go of all memory.
+  absl::Status Await(absl::AnyInvocable<void(Task)> begin);
+  // Runs `body` on the loop, and waits for it.
+  absl::Status Call(absl::FunctionRef<absl::Status()> body);
+  // Makes the agent fail, and waits until it has let go. It needs no heap.
+  void Stop(std::exception_ptr fault) noexcept;
   static absl::Status Closed() {
     return Error(KVF_INVALID_HANDLE, "its agent or transceiver has closed");
   }
@@ -87,6 +96,9 @@ class Agent {
   void Rest(Time until, Duration idle_for);
   void RunUntil(const std::function<bool()>& finished, Time limit);
   void Shutdown();
+  void Fail(const std::exception& fault) noexcept;
+  // Only once the mailbox has closed.
+  absl::Status WhyEnded();
 
   const Options options_;
   const Authenticator authenticator_;
@@ -101,7 +113,14 @@ class Agent {
 
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<LoopService> service_;
-  bool closing_ = false;
+  std::function<void(const absl::Status&)> on_failure_;
+  std::atomic<bool> closing_ = false;
+  absl::Status out_of_memory_;  // Made in advance, for when it is true.
+
+  std::mutex await_mutex_;  // It guards the next three.
+  absl::Status failure_;
+  std::condition_variable awaited_;
+  bool ended_ = false;
   std::once_flag closed_;
   std::thread thread_;
 };

@@ -2,111 +2,106 @@
 #define KVFERRY_TRANSFER_AGENT_ENGINE_H_
 
 #include <cstddef>
-#include <deque>
+#include <cstdint>
 #include <functional>
-#include <map>
 #include <memory>
-#include <set>
 #include <span>
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "transfer/agent/context.h"
-#include "transfer/agent/link/link.h"
-#include "transfer/agent/link/transport.h"
+#include "transfer/agent/config/options.h"
+#include "transfer/agent/flow/dispatcher.h"
+#include "transfer/agent/link/peer_table.h"
 #include "transfer/agent/write/receiver.h"
 #include "transfer/agent/write/sender.h"
 
 namespace kvf {
 
+// All that is not deterministic, apart from the time, the backends and the copy
+// engines. The simulator supplies its own.
+struct Platform {
+  MemorySource& memory;
+  Executor& allocator;
+  Executor& planner;
+  // Unguessable bytes. Thread-safe.
+  std::function<void(std::span<uint8_t>)> random;
+  // Only for timing work on the loop; decisions use the reactor's time.
+  std::function<Time()> clock;
+  Timeline* timeline = nullptr;  // Optional.
+};
+
 // A whole agent but for its thread and its clock: whoever owns it calls Step().
 // Everything is for that thread only, except where said.
-class Engine final : private LinkObserver {
+//
+// After any call has thrown, only DrainCopies() and destruction are left.
+class Engine {
  public:
   struct Config {
     Options options;  // Settled.
     std::string name;
     std::vector<NamedBackend> backends;
+    Features features = Features::All();
     size_t control_receives = 32;
-  };
-
-  // Pings a peer for as long as it lives, and says once if the peer is lost.
-  class Watch {
-   public:
-    Watch(Engine& engine, Link& link,
-          std::function<void(const absl::Status&)> on_lost);
-    ~Watch();
-
-   private:
-    friend class Engine;
-
-    Engine& engine_;
-    Link::Hold hold_;
-    uint64_t id_;
-    std::function<void(const absl::Status&)> on_lost_;
+    uint64_t planning_steps_per_turn = Planner::kUsualStepsPerTurn;
   };
 
   static absl::StatusOr<std::unique_ptr<Engine>> Create(Config config,
                                                         Platform platform,
                                                         Time now);
-  // No copy is under way.
-  ~Engine() override;
+  // No copy is under way. It needs no heap.
+  ~Engine();
 
-  Context& context() { return context_; }
-  Reactor& reactor() { return context_.reactor; }
+  const Options& options() const { return options_; }
+  const Identity& identity() const { return identity_; }
+  Time now() const { return reactor_.now(); }
+  // For timing work on the loop.
+  Time ReadClock() const { return platform_.clock(); }
+  // These two are thread-safe. An id is never 0.
+  Token NewToken() const;
+  uint64_t NewId() const;
+
+  Reactor& reactor() { return reactor_; }
+  Planner& planner() { return planner_; }
+  Counters& counters() { return counters_; }
+  PeerTable& peers() { return peers_; }
   Sender& sender() { return sender_; }
   Receiver& receiver() { return receiver_; }
-  const std::vector<std::unique_ptr<Transport>>& transports() const {
-    return transports_;
+  // As Copier::AddEngine.
+  void AddCopyEngine(kvf_memory memory, CopyEngine& engine) {
+    copier_.AddEngine(memory, engine);
   }
-  // Thread-safe.
-  Token NewToken() const;
-
-  // The link lasts until the next Step(), or while it is held.
-  absl::StatusOr<Link*> AddPeer(std::string_view encoded_info);
-  Link* FindPeer(Incarnation peer) const;
 
   // Does what can be done at `now`, and returns whether there was anything.
   // Backends with no peer yet are looked at only if `thorough`.
   bool Step(Time now, bool thorough);
   kvf_stats Stats() const;
-  std::map<std::string, uint64_t> PeersByTransport() const;
-
   // For closing. No write is running or settling.
   bool settled() const {
     return sender_.live_writes() + receiver_.live_writes() == 0;
   }
-  void BeginFarewells();
-  bool farewells_over() const;
+  // As Copier::Drain.
+  bool DrainCopies() { return copier_.Drain(); }
 
  private:
-  Engine(Options options, Platform platform);
+  Engine(const Config& config, Platform platform, Time now);
 
-  void OnRetired(Link& link, const absl::Status& cause,
-                 Retirement why) override;
-  void OnForgettable(Link& link) override;
-  void OnBacklog(Link& link) override;
-
-  absl::StatusOr<Transport*> ChooseTransport(const AgentInfo& peer) const;
-  void FlushLinks();
-  absl::Status OnFrame(std::span<const std::byte> frame);
-  void Forget(Incarnation peer);
+  Identity Identify(const Config& config) const;
+  void OnMessage(Peer& peer, TransferId transfer, MessageBody message);
   bool RunQueuedWork();
-  void ExpireQuarantine();
 
-  Context context_;
-  std::vector<std::unique_ptr<Transport>> transports_;
-  std::map<Incarnation, std::unique_ptr<Link>> links_;
-  // So that even a peer long forgotten cannot have an old write accepted.
-  absl::flat_hash_map<Incarnation, Link::Memory> forgotten_;
-  std::deque<Incarnation> forgotten_order_;
-  std::set<Incarnation> backlogged_;
-  std::map<std::pair<Incarnation, uint64_t>, Watch*> watches_;
-  uint64_t last_watch_ = 0;
+  const Options options_;
+  const Platform platform_;
+  const Identity identity_;
+  Reactor reactor_;
+  Counters counters_;
+  Copier copier_;
+  Planner planner_;
+  TagRegistry tags_;
+  StagingPools pools_;
+  Dispatcher dispatcher_;
+  PeerTable peers_;
   Sender sender_;
   Receiver receiver_;
-  Reactor::Timer quarantine_timer_;
 };
 
 }  // namespace kvf

@@ -13,7 +13,11 @@ class ChunkPlan {
   struct Chunk {
     bool header;
     uint64_t position;  // In the header, or in the payload.
-    uint64_t length;
+    // How much of those it covers.
+    uint64_t logical_length;
+    // How much it takes in a buffer and on the wire. No stage changes a chunk's
+    // size yet, so the two are equal.
+    uint64_t wire_length;
   };
 
   ChunkPlan() = default;
@@ -32,13 +36,12 @@ class ChunkPlan {
   }
 
   Chunk operator[](uint64_t index) const {
-    if (index < header_chunks()) {
-      const uint64_t position = index * header_step_;
-      return {true, position, std::min(header_step_, header_bytes_ - position)};
-    }
-    const uint64_t position = (index - header_chunks()) * payload_step_;
-    return {false, position,
-            std::min(payload_step_, payload_bytes_ - position)};
+    const bool header = index < header_chunks();
+    const uint64_t step = header ? header_step_ : payload_step_;
+    const uint64_t position = (header ? index : index - header_chunks()) * step;
+    const uint64_t length =
+        std::min(step, (header ? header_bytes_ : payload_bytes_) - position);
+    return {header, position, length, length};
   }
 
  private:

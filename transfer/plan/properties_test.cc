@@ -219,8 +219,8 @@ TEST(ChunkPlan, CoversTheHeaderAndThenThePayloadOnce) {
       const ChunkPlan::Chunk chunk = plan[i];
       ASSERT_EQ(chunk.header, covered[1] < sizes[1]);
       ASSERT_EQ(chunk.position, covered[chunk.header]);
-      ASSERT_TRUE(chunk.length > 0 && chunk.length <= limit);
-      covered[chunk.header] += chunk.length;
+      ASSERT_TRUE(chunk.logical_length > 0 && chunk.logical_length <= limit);
+      covered[chunk.header] += chunk.logical_length;
     }
     ASSERT_TRUE(std::ranges::equal(covered, sizes));
   }

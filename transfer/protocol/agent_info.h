@@ -25,13 +25,15 @@ struct AgentInfo {
   };
 
   uint32_t major_version = kMajorVersion;
-  std::vector<std::string> features;  // Unknown ones are ignored.
+  std::vector<std::string> features;  // See features.h.
   Incarnation incarnation = 0;
-  std::string name;  // For messages to people.
+  std::string name;  // "HOST:PORT" or "HOST/PID", for people to read.
   uint64_t chunk_bytes = 0;
   bool checksum = false;
   std::string secret_proof;
   std::vector<BackendAddress> backends;  // In order of preference.
+
+  std::string host() const { return name.substr(0, name.find_last_of(":/")); }
 };
 
 }  // namespace kvf

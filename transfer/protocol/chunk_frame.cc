@@ -28,30 +28,34 @@ Mark ReadMark(const std::byte* at) {
 
 }  // namespace
 
-uint64_t TagOf(const ChunkIdentity& identity, uint32_t tag_bits) {
+uint64_t TagOf(const ChunkIdentity& identity, uint32_t tag_bits,
+               uint32_t salt) {
   const std::array words{kChunkMagic,       identity.source,
                          identity.target,   identity.generation,
                          identity.transfer, identity.chunk};
   return std::max<uint64_t>(
-      1, XXH3_64bits(words.data(), sizeof words) >> (64 - tag_bits));
+      1, XXH3_64bits_withSeed(words.data(), sizeof words, salt) >>
+             (64 - tag_bits));
 }
 
 void SealChunk(const ChunkIdentity& identity, uint64_t checksum,
                std::byte* frame) {
   const Mark mark{kChunkMagic, identity, checksum};
   std::memcpy(frame, &mark, sizeof mark);
-  std::memcpy(frame + kChunkMarkBytes + identity.length, &mark, sizeof mark);
+  std::memcpy(frame + kChunkMarkBytes + identity.wire_length, &mark,
+              sizeof mark);
 }
 
 absl::StatusOr<uint64_t> OpenChunk(const ChunkIdentity& expected,
                                    std::span<const std::byte> frame) {
-  if (frame.size() != expected.length + kChunkOverheadBytes) {
+  if (frame.size() != expected.wire_length + kChunkOverheadBytes) {
     return Error(KVF_CORRUPTED, "chunk ", expected.chunk, " came as ",
                  frame.size(), " bytes, not ",
-                 expected.length + kChunkOverheadBytes);
+                 expected.wire_length + kChunkOverheadBytes);
   }
   const Mark head = ReadMark(frame.data());
-  const Mark tail = ReadMark(frame.data() + kChunkMarkBytes + expected.length);
+  const Mark tail =
+      ReadMark(frame.data() + kChunkMarkBytes + expected.wire_length);
   if (head.magic != kChunkMagic || head.identity != expected || tail != head) {
     return Error(KVF_CORRUPTED, "what came in place of chunk ", expected.chunk,
                  " is torn, or belongs to another transfer");

@@ -20,13 +20,15 @@ struct ChunkIdentity {
   uint64_t generation = 0;
   TransferId transfer = 0;
   uint64_t chunk = 0;
-  uint64_t length = 0;
+  uint64_t wire_length = 0;
 
   bool operator==(const ChunkIdentity&) const = default;
 };
 
-// Never 0, which is the control tag.
-uint64_t TagOf(const ChunkIdentity& identity, uint32_t tag_bits);
+// Never 0, which is the control tag. A receiver that finds the tag in use
+// chooses a `salt` that gives another.
+uint64_t TagOf(const ChunkIdentity& identity, uint32_t tag_bits,
+               uint32_t salt = 0);
 
 // Marks both ends of a chunk that lies kChunkMarkBytes into `frame`.
 void SealChunk(const ChunkIdentity& identity, uint64_t checksum,

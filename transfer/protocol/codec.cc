@@ -54,7 +54,7 @@ void EncodeLive(const LiveTransfers& live, TransferId transfer,
 
 absl::StatusOr<LiveTransfers> DecodeLive(const Distances& distances,
                                          TransferId transfer) {
-  if (std::cmp_greater(distances.size(), kWritesPerPeer))
+  if (std::cmp_greater(distances.size(), kManyWritesPerPeer))
     return Malformed("too many live transfers");
   LiveTransfers live;
   for (const uint64_t distance : distances) {
@@ -70,14 +70,19 @@ absl::StatusOr<LiveTransfers> DecodeLive(const Distances& distances,
 void EncodeCredit(const Credit& credit, wire::Credit& out) {
   out.set_first_chunk(credit.first_chunk);
   out.mutable_memories()->Add(credit.memories.begin(), credit.memories.end());
+  out.mutable_tag_salts()->Add(credit.tag_salts.begin(),
+                               credit.tag_salts.end());
 }
 
 absl::StatusOr<Credit> DecodeCredit(const wire::Credit& in) {
   if (std::cmp_greater(in.memories_size(), kMaxWindow) ||
+      in.tag_salts_size() > in.memories_size() ||
       in.first_chunk() > kMaxWriteBytes) {
     return Malformed("credits out of range");
   }
-  return Credit{in.first_chunk(), {in.memories().begin(), in.memories().end()}};
+  return Credit{in.first_chunk(),
+                {in.memories().begin(), in.memories().end()},
+                {in.tag_salts().begin(), in.tag_salts().end()}};
 }
 
 void EncodeControl(const Control& control, TransferId transfer,

@@ -15,6 +15,8 @@ namespace kvf {
 
 // No frame is longer than this plus its hello, header and payload.
 inline constexpr size_t kFrameOverheadBytes = 1536;
+// What each live write beyond kWritesPerPeer may add to that.
+inline constexpr size_t kLiveTransferBytes = 10;
 
 std::string EncodeAgentInfo(const AgentInfo& info);
 // Another major version is KVF_WRONG_VERSION.

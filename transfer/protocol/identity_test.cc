@@ -127,7 +127,7 @@ TEST(Versions, AnotherMajorIsRefusedAndAnUnknownFeatureIsNot) {
 constexpr ChunkIdentity kChunk{1, 2, 3, 4, 5, 16};
 
 Bytes SealedChunk() {
-  Bytes frame(kChunk.length + kChunkOverheadBytes);
+  Bytes frame(kChunk.wire_length + kChunkOverheadBytes);
   SealChunk(kChunk, 77, frame.data());
   return frame;
 }
@@ -147,7 +147,8 @@ TEST(Chunk, OpensOnlyUnderItsOwnIdentity) {
 
 TEST(Chunk, IsRefusedIfEitherEndIsTorn) {
   for (size_t at = 0; at < kChunkMarkBytes; ++at) {
-    for (const size_t mark : {size_t{0}, kChunkMarkBytes + kChunk.length}) {
+    for (const size_t mark :
+         {size_t{0}, kChunkMarkBytes + kChunk.wire_length}) {
       Bytes frame = SealedChunk();
       frame[mark + at] ^= std::byte{1};
       EXPECT_TRUE(Fails(OpenChunk(kChunk, frame), KVF_CORRUPTED, "torn"));

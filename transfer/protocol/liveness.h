@@ -13,9 +13,12 @@ class Liveness {
  public:
   enum class Verdict : uint8_t { kWait, kPing, kSilent };
 
+  static Duration PingInterval(Duration peer_timeout) {
+    return std::min<Duration>(peer_timeout / 4, std::chrono::milliseconds(250));
+  }
+
   explicit Liveness(Duration peer_timeout)
-      : interval_(std::min<Duration>(peer_timeout / 4,
-                                     std::chrono::milliseconds(250))),
+      : interval_(PingInterval(peer_timeout)),
         patience_(peer_timeout - interval_) {}
 
   // The peer showed life, or work with it has just begun.

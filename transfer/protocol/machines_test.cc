@@ -75,7 +75,7 @@ class Sending : public MachineTest {
     return Did(machine_.OnTransmitted(chunk, kStart));
   }
   std::string Retired(Retirement why) {
-    return Did(machine_.OnLinkRetired(kLost, why, kStart));
+    return Did(machine_.OnConnectionRetired(kLost, why, kStart));
   }
   void BeginBothFills() {
     Hear(Ready{.credit = {0, {7, 8}}});
@@ -282,7 +282,7 @@ TEST_F(Receiving, QuarantinesItsReceivesIfNoCountComes) {
 TEST_F(Receiving, WaitsForItsCopyButNotForALostPeer) {
   CreditPayload();
   Received(1);
-  EXPECT_EQ(Did(machine_.OnLinkRetired(kLost, kStart)),
+  EXPECT_EQ(Did(machine_.OnConnectionRetired(kLost, kStart)),
             "cancel 2, quarantine 2");
   EXPECT_EQ(Scattered(1), "recycle 1, fail");
   EXPECT_TRUE(Fails(outcome_.value(), KVF_PEER_LOST, "while receiving"));

@@ -23,6 +23,8 @@ using Token = std::array<uint8_t, 16>;
 
 // The most writes that an agent has announced to one peer at a time.
 inline constexpr size_t kWritesPerPeer = 64;
+// The same, for a pair with Feature::kManyWrites.
+inline constexpr size_t kManyWritesPerPeer = 512;
 // The most chunks of one write that may be credited at a time.
 inline constexpr size_t kMaxWindow = 256;
 
@@ -64,6 +66,8 @@ struct Control {
 struct Credit {
   uint64_t first_chunk = 0;
   absl::InlinedVector<uint64_t, 4> memories;
+  // Of each chunk's tag, as far as the last that is not 0: see TagOf.
+  std::vector<uint32_t> tag_salts;
 };
 
 struct Ready {

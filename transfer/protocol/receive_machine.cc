@@ -4,10 +4,14 @@
 #include <utility>
 
 #include "absl/functional/overload.h"
+#include "transfer/base/check.h"
 
 namespace kvf {
 
-ReceiveActions ReceiveMachine::Start() { return Advance(); }
+ReceiveActions ReceiveMachine::Start() {
+  started_ = true;
+  return Advance();
+}
 
 ReceiveActions ReceiveMachine::OnValidated(const absl::Status& status,
                                            Time now) {
@@ -20,7 +24,8 @@ ReceiveActions ReceiveMachine::OnValidated(const absl::Status& status,
 std::optional<uint64_t> ReceiveMachine::next_chunk() const {
   const uint64_t allowed =
       validated_ ? config_.plan.chunks() : config_.plan.header_chunks();
-  if (!running() || next_chunk_ >= allowed || chunks_.size() >= config_.window)
+  if (!started_ || !running() || next_chunk_ >= allowed ||
+      chunks_.size() >= config_.window)
     return std::nullopt;
   // The sender refuses credits that run too far ahead of its oldest chunk.
   if (!chunks_.empty() && next_chunk_ - chunks_.begin()->first >= kMaxWindow)
@@ -28,7 +33,12 @@ std::optional<uint64_t> ReceiveMachine::next_chunk() const {
   return next_chunk_;
 }
 
-void ReceiveMachine::OnPosted(uint64_t memory) {
+void ReceiveMachine::OnPosted(uint64_t memory, uint32_t tag_salt) {
+  KVF_CHECK(next_chunk().has_value());
+  if (tag_salt != 0) {
+    unsent_credit_.tag_salts.resize(unsent_credit_.memories.size());
+    unsent_credit_.tag_salts.push_back(tag_salt);
+  }
   unsent_credit_.memories.push_back(memory);
   chunks_[next_chunk_++] = ChunkState::kPosted;
 }
@@ -52,6 +62,7 @@ ReceiveActions ReceiveMachine::OnRiderStaged(Time now) {
 ReceiveActions ReceiveMachine::OnReceived(uint64_t chunk,
                                           const absl::Status& status,
                                           Time now) {
+  KVF_CHECK(chunks_.at(chunk) != ChunkState::kScattering);
   ExpireIfDue(now);
   if (!status.ok()) Fail(Annotate(status, "while receiving"), now);
   if (!running()) {
@@ -71,6 +82,7 @@ ReceiveActions ReceiveMachine::OnReceived(uint64_t chunk,
 ReceiveActions ReceiveMachine::OnScattered(uint64_t chunk,
                                            const absl::Status& status,
                                            Time now) {
+  KVF_CHECK(!reported_ && chunks_.at(chunk) == ChunkState::kScattering);
   Release(chunk);
   if (status.ok()) {
     ++chunks_landed_;
@@ -105,8 +117,8 @@ ReceiveActions ReceiveMachine::OnTimer(Time now) {
   return Advance();
 }
 
-ReceiveActions ReceiveMachine::OnLinkRetired(const absl::Status& cause,
-                                             Time now) {
+ReceiveActions ReceiveMachine::OnConnectionRetired(const absl::Status& cause,
+                                                   Time now) {
   Stop(Annotate(cause, "while ", stage()), now);
   Abandon();
   return Advance();
@@ -171,7 +183,7 @@ const char* ReceiveMachine::stage() const {
 }
 
 ReceiveActions ReceiveMachine::Advance() {
-  if (running() && !validated_ && !validating_ &&
+  if (started_ && running() && !validated_ && !validating_ &&
       chunks_landed_ == config_.plan.header_chunks()) {
     validating_ = true;
     actions_.emplace_back(action::Validate{});

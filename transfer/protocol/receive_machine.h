@@ -27,12 +27,13 @@ class ReceiveMachine {
 
   explicit ReceiveMachine(const Config& config) : config_(config) {}
 
+  // There is room for the header. Until then the write can only fail.
   ReceiveActions Start();
   ReceiveActions OnValidated(const absl::Status& status, Time now);
   // The chunk that needs a buffer next, if the window has room.
   std::optional<uint64_t> next_chunk() const;
   // A receive into `memory` is posted for next_chunk().
-  void OnPosted(uint64_t memory);
+  void OnPosted(uint64_t memory, uint32_t tag_salt = 0);
   // Credits all that has been posted since the last call.
   ReceiveActions FlushCredits();
   // The only chunk rode with CONTROL, and is now in a buffer.
@@ -44,14 +45,13 @@ class ReceiveMachine {
                              Time now);
   ReceiveActions OnMessage(const MessageBody& message, Time now);
   ReceiveActions OnTimer(Time now);
-  ReceiveActions OnLinkRetired(const absl::Status& cause, Time now);
+  ReceiveActions OnConnectionRetired(const absl::Status& cause, Time now);
   ReceiveActions Cancel(const absl::Status& cause, Time now);
 
   bool running() const { return !outcome_; }
   // It has stopped, but copies that it issued may still be landing.
   bool draining() const { return !running() && !reported_; }
   bool done() const { return reported_ && chunks_.empty() && !validating_; }
-  size_t chunks_in_flight() const { return chunks_.size(); }
   Time next_timer() const { return running() ? config_.deadline : settle_by_; }
 
  private:
@@ -69,6 +69,7 @@ class ReceiveMachine {
   ReceiveActions Advance();
 
   Config config_;
+  bool started_ = false;
   bool validating_ = false;
   bool validated_ = false;
   std::map<uint64_t, ChunkState> chunks_;

@@ -4,13 +4,15 @@
 #include <utility>
 
 #include "absl/functional/overload.h"
+#include "transfer/base/check.h"
 
 namespace kvf {
 
 SendActions SendMachine::Admit() {
+  KVF_CHECK(running() && phase_ == Phase::kWaiting);
   phase_ = Phase::kAdmitted;
   if (config_.payload_rides) {
-    credits_[0] = 0;
+    credits_[0] = {};
   } else {
     Announce(false);
   }
@@ -22,16 +24,18 @@ std::optional<SendMachine::Fill> SendMachine::next_fill() const {
       credits_.begin()->first != next_fill_) {
     return std::nullopt;
   }
-  return Fill{next_fill_, credits_.begin()->second};
+  return credits_.begin()->second;
 }
 
 void SendMachine::BeginFill() {
+  KVF_CHECK(next_fill().has_value());
   credits_.erase(next_fill_);
   chunks_[next_fill_++] = ChunkState::kFilling;
 }
 
 SendActions SendMachine::OnFilled(uint64_t chunk, const absl::Status& status,
                                   Time now) {
+  KVF_CHECK(!reported_ && chunks_.at(chunk) == ChunkState::kFilling);
   chunks_.at(chunk) = ChunkState::kFilled;
   if (!running()) settle_by_ = now + config_.settle_timeout;
   if (!status.ok())
@@ -45,7 +49,8 @@ SendActions SendMachine::OnFilled(uint64_t chunk, const absl::Status& status,
 }
 
 SendActions SendMachine::OnTransmitted(uint64_t chunk, Time now) {
-  chunks_.erase(chunk);
+  const ChunkState state = TakeEntry(chunks_, chunk);
+  KVF_CHECK(state == ChunkState::kOnWire);
   actions_.emplace_back(action::Recycle{chunk});
   if (!running()) settle_by_ = now + config_.settle_timeout;
   return Advance();
@@ -85,8 +90,8 @@ SendActions SendMachine::OnTimer(Time now) {
   return Advance();
 }
 
-SendActions SendMachine::OnLinkRetired(const absl::Status& cause,
-                                       Retirement why, Time now) {
+SendActions SendMachine::OnConnectionRetired(const absl::Status& cause,
+                                             Retirement why, Time now) {
   if (running() && why != Retirement::kPeerLost) {
     if (phase_ < Phase::kAnnounced) return {};
     if (phase_ == Phase::kAnnounced &&
@@ -130,7 +135,10 @@ void SendMachine::OnCredit(const Credit& credit, Time now) {
   }
   for (uint64_t chunk = std::max(credit.first_chunk, next_fill_); chunk < end;
        ++chunk) {
-    credits_.try_emplace(chunk, credit.memories[chunk - credit.first_chunk]);
+    const size_t i = chunk - credit.first_chunk;
+    credits_.try_emplace(
+        chunk, Fill{chunk, credit.memories[i],
+                    i < credit.tag_salts.size() ? credit.tag_salts[i] : 0});
   }
 }
 

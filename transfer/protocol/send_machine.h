@@ -11,7 +11,7 @@
 
 namespace kvf {
 
-// Why a generation of a link ended.
+// Why a generation of the connection to a peer ended.
 enum class Retirement : uint8_t {
   kByPeer,    // It has begun another, so it lives.
   kBroken,    // A transport error, which may be only a stale connection.
@@ -37,6 +37,7 @@ class SendMachine {
   struct Fill {
     uint64_t chunk;
     uint64_t peer_memory;
+    uint32_t tag_salt;
   };
 
   explicit SendMachine(const Config& config) : config_(config) {}
@@ -53,15 +54,16 @@ class SendMachine {
   SendActions OnTimer(Time now);
   // Nothing more will be heard of what was sent. A write that has had no answer
   // is announced again: after a break once, and whenever the peer has moved on.
-  SendActions OnLinkRetired(const absl::Status& cause, Retirement why,
-                            Time now);
+  SendActions OnConnectionRetired(const absl::Status& cause, Retirement why,
+                                  Time now);
   SendActions Cancel(const absl::Status& cause, Time now);
   SendActions ExtendDeadline(Time deadline, Time now);
 
   bool running() const { return !outcome_; }
   // It has reported, and holds no buffer.
   bool done() const { return reported_ && chunks_.empty() && !awaits_ack_; }
-  size_t chunks_in_flight() const { return chunks_.size(); }
+  // The first chunk that has not been given a buffer.
+  uint64_t chunks_begun() const { return next_fill_; }
   Time deadline() const { return config_.deadline; }
   Time next_timer() const;
 
@@ -85,7 +87,7 @@ class SendMachine {
   Phase phase_ = Phase::kWaiting;
   bool retried_ = false;
   bool extended_unanswered_ = false;
-  std::map<uint64_t, uint64_t> credits_;  // To the receiver's memory.
+  std::map<uint64_t, Fill> credits_;
   std::map<uint64_t, ChunkState> chunks_;
   uint64_t next_fill_ = 0;
   uint64_t chunks_sent_ = 0;

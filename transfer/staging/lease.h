@@ -14,13 +14,13 @@ namespace kvf {
 class Pool;
 
 // Where a buffer is registered: with a backend, or for one neighbour. A buffer
-// serves one home all its life.
-class Home {
+// serves one domain all its life.
+class BufferDomain {
  public:
-  virtual ~Home() = default;
+  virtual ~BufferDomain() = default;
 
   virtual bool shareable() const = 0;
-  // A closed home takes no more buffers, and its own are not reused.
+  // A closed domain takes no more buffers, and its own are not reused.
   virtual bool open() const = 0;
   virtual absl::StatusOr<uint64_t> Register(StagingMemory& memory) = 0;
   virtual void Deregister(uint64_t id) = 0;
@@ -30,20 +30,20 @@ class Home {
 // it is deregistered only when that is safe.
 class Buffer {
  public:
-  Buffer(std::shared_ptr<Home> home, std::shared_ptr<StagingMemory> memory,
-         uint64_t id)
-      : home_(std::move(home)), memory_(std::move(memory)), id_(id) {}
+  Buffer(std::shared_ptr<BufferDomain> domain,
+         std::shared_ptr<StagingMemory> memory, uint64_t id)
+      : domain_(std::move(domain)), memory_(std::move(memory)), id_(id) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
-  ~Buffer() { home_->Deregister(id_); }
+  ~Buffer() { domain_->Deregister(id_); }
 
-  const std::shared_ptr<Home>& home() const { return home_; }
+  const std::shared_ptr<BufferDomain>& domain() const { return domain_; }
   const std::shared_ptr<StagingMemory>& memory() const { return memory_; }
   std::byte* data() const { return memory_->data(); }
   uint64_t id() const { return id_; }
 
  private:
-  std::shared_ptr<Home> home_;
+  std::shared_ptr<BufferDomain> domain_;
   std::shared_ptr<StagingMemory> memory_;
   uint64_t id_;
 };
@@ -64,16 +64,15 @@ class Lease {
     companion_ = std::move(companion);
   }
   // Nothing can touch the buffer any more: it may serve again.
-  void Recycle();
+  void Recycle() noexcept;
 
  private:
   friend class Pool;
 
-  Lease(Pool* pool, uint64_t peer, std::shared_ptr<Buffer> buffer)
-      : pool_(pool), peer_(peer), buffer_(std::move(buffer)) {}
+  Lease(Pool* pool, std::shared_ptr<Buffer> buffer)
+      : pool_(pool), buffer_(std::move(buffer)) {}
 
   Pool* pool_ = nullptr;
-  uint64_t peer_ = 0;
   std::shared_ptr<Buffer> buffer_;
   std::shared_ptr<const void> companion_;
 };

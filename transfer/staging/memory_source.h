@@ -18,7 +18,7 @@ class MemorySource {
       size_t bytes, bool shareable) = 0;
   // Maps a buffer that a neighbour shared.
   virtual absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(
-      UniqueFd memfd) = 0;
+      const UniqueFd& memfd) = 0;
 };
 
 }  // namespace kvf

@@ -117,7 +117,7 @@ absl::StatusOr<std::shared_ptr<StagingMemory>> PinnedMemorySource::Allocate(
 }
 
 absl::StatusOr<std::shared_ptr<StagingMemory>> PinnedMemorySource::MapShared(
-    UniqueFd memfd) {
+    const UniqueFd& memfd) {
   struct stat file{};
   const int seals = fcntl(memfd.get(), F_GET_SEALS);
   if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 ||

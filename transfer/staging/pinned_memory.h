@@ -13,7 +13,7 @@ class PinnedMemorySource final : public MemorySource {
   absl::StatusOr<std::shared_ptr<StagingMemory>> Allocate(
       size_t bytes, bool shareable) override;
   absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(
-      UniqueFd memfd) override;
+      const UniqueFd& memfd) override;
 
   // Later buffers go on this NUMA node if it has room. Negative means any.
   void PreferNode(int node) { node_ = node; }

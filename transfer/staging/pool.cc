@@ -1,17 +1,23 @@
 #include "transfer/staging/pool.h"
 
 #include <algorithm>
+#include <exception>
 #include <utility>
+
+#include "transfer/base/check.h"
 
 namespace kvf {
 namespace {
 
-// These may be pinned still, so they have a cap of their own.
-constexpr size_t kMostAbandonedBytes = size_t{256} << 20;
-constexpr Duration kRetryAfterFailure = std::chrono::seconds(1);
+constexpr Duration kRetryAfterFailure = std::chrono::milliseconds(100);
 
 size_t Less(size_t amount, size_t taken) {
   return amount - std::min(amount, taken);
+}
+
+template <typename Item>
+void Reserve(std::vector<Item>& items, size_t count) {
+  if (items.capacity() < count) items.reserve(2 * count);
 }
 
 }  // namespace
@@ -19,7 +25,6 @@ size_t Less(size_t amount, size_t taken) {
 Lease& Lease::operator=(Lease&& other) noexcept {
   Lease ended(std::move(*this));
   pool_ = other.pool_;
-  peer_ = other.peer_;
   buffer_ = std::move(other.buffer_);
   companion_ = std::move(other.companion_);
   return *this;
@@ -29,7 +34,7 @@ Lease::~Lease() {
   if (buffer_) pool_->Quarantine(*this);
 }
 
-void Lease::Recycle() {
+void Lease::Recycle() noexcept {
   if (buffer_) pool_->Recycle(*this);
 }
 
@@ -38,194 +43,231 @@ Pool::~Pool() {
     entry.buffer->memory()->Condemn();
 }
 
-absl::StatusOr<Lease> Pool::Acquire(const std::shared_ptr<Home>& home,
-                                    uint64_t peer) {
-  const size_t share = ShareOf(peer);
-  if (share == 0 || capacity() == 0) {
+absl::StatusOr<Lease> Pool::Acquire(
+    const std::shared_ptr<BufferDomain>& domain) {
+  DropFromQuarantine();
+  if (capacity() == 0) {
     return Error(KVF_RESOURCE_EXHAUSTED,
-                 share == 0 ? "this peer's share of staging" : "all staging",
-                 " is in quarantine after faults, for another ",
-                 ToSeconds(next_expiry() - hooks_.now()), " s");
+                 "all staging is in quarantine after faults: the transport has "
+                 "not given back ",
+                 quarantine_.size() + abandoned_.size(),
+                 " buffers; a larger quarantine_size would bear more");
   }
-  if (held_by(peer) >= share) return Lease();
+  DomainBuffers& buffers = BuffersOf(domain);
+  if (buffers.idle.empty() && buffers.failure.ok()) {
+    if (buffers.coming == 0 && EvictIdle(1)) Grow(buffers);
+    while (buffers.coming > 0 && buffers.coming < config_.growth && HasRoom())
+      Grow(buffers);
+  }
+  if (buffers.idle.empty()) {
+    // Those in use will come back, unless they have stalled.
+    if (buffers.failure.ok() || buffers.in_use > stalled_ || buffers.coming > 0)
+      return Lease();
+    return std::exchange(buffers.failure, absl::OkStatus());
+  }
 
-  Shelf& shelf = ShelfOf(home);
-  if (shelf.idle.empty() &&
-      (shelf.failure.ok() || hooks_.now() >= shelf.retry_at)) {
-    shelf.failure = absl::OkStatus();
-    if (shelf.coming == 0 && (HasRoom() || EvictIdle())) Grow(shelf);
-    while (shelf.coming > 0 && shelf.coming < config_.growth && HasRoom())
-      Grow(shelf);
-  }
-  if (shelf.idle.empty()) {
-    if (shelf.failure.ok() || shelf.in_use + shelf.coming > 0) return Lease();
-    return shelf.failure;
-  }
-
-  Lease lease(this, peer, std::move(shelf.idle.back()));
-  shelf.idle.pop_back();
+  Reserve(quarantine_, quarantine_.size() + in_use_ + 1);
+  KVF_CHECK(allocated() + quarantined() <= config_.capacity + config_.spare);
+  Lease lease(this, std::move(buffers.idle.back()));
+  buffers.idle.pop_back();
   --idle_;
   ++in_use_;
-  ++shelf.in_use;
-  ++accounts_[peer].held;
+  ++buffers.in_use;
   return lease;
 }
 
-void Pool::DropClosedHomes() {
-  for (Shelf& shelf : shelves_) {
-    if (shelf.home->open()) continue;
-    idle_ -= shelf.idle.size();
-    for (auto& buffer : std::exchange(shelf.idle, {}))
+void Pool::ReplaceStalled(size_t stalled) {
+  KVF_CHECK(stalled <= in_use_);
+  stalled_ = stalled;
+  DropFromQuarantine();
+  EvictIdle(0);
+}
+
+void Pool::DropClosedDomains() {
+  for (DomainBuffers& buffers : domains_) {
+    if (buffers.domain->open()) continue;
+    idle_ -= buffers.idle.size();
+    for (auto& buffer : std::exchange(buffers.idle, {}))
       Dispose(std::move(buffer), false);
   }
-  std::erase_if(shelves_, [](const Shelf& shelf) {
-    return !shelf.home->open() && shelf.in_use + shelf.coming == 0;
+  std::erase_if(domains_, [](const DomainBuffers& buffers) {
+    return !buffers.domain->open() && buffers.in_use + buffers.coming == 0;
   });
   hooks_.changed();
 }
 
-void Pool::Expire() {
-  const Time now = hooks_.now();
-  if (now < next_expiry()) return;
-  std::erase_if(abandoned_,
-                [](const auto& buffer) { return buffer.expired(); });
-  for (size_t left = quarantine_.size(); left > 0 && now >= next_expiry();
-       --left) {
-    Quarantined entry = std::move(quarantine_.front());
-    quarantine_.pop_front();
-    if (entry.buffer.use_count() > 1) {
-      if (abandoned_.size() * config_.buffer_bytes >= kMostAbandonedBytes) {
-        entry.expiry = now + config_.quarantine_ttl;
-        quarantine_.push_back(std::move(entry));
-        continue;
-      }
-      abandoned_.push_back(entry.buffer);
-    }
-    --accounts_[entry.peer].quarantined;
-    CloseAccountIfEmpty(entry.peer);
-    Dispose(std::move(entry.buffer), true);
-  }
-  hooks_.changed();
+void Pool::OnTimer() {
+  DropFromQuarantine();
+  if (hooks_.now() < retry_at_) return;
+  retry_at_ = kNever;
+  for (DomainBuffers& buffers : domains_) buffers.failure = absl::OkStatus();
 }
 
-size_t Pool::held_by(uint64_t peer) const {
-  const auto account = accounts_.find(peer);
-  return account == accounts_.end() ? 0 : account->second.held;
+Time Pool::next_timer() const {
+  return std::min(retry_at_,
+                  quarantine_.empty() ? kNever : quarantine_.front().expiry);
 }
 
-size_t Pool::capacity() const {
-  return Less(config_.capacity,
-              Less(quarantine_.size(), config_.quarantine_capacity));
+size_t Pool::capacity() const { return std::min(config_.capacity, limit()); }
+
+size_t Pool::available() const { return Less(limit(), in_use_); }
+
+size_t Pool::replaced() const { return Less(allocated(), config_.capacity); }
+
+size_t Pool::limit() const {
+  return std::min(config_.capacity + stalled_,
+                  Less(config_.capacity + config_.spare, quarantine_.size()));
 }
 
-void Pool::Recycle(Lease& lease) {
-  Shelf& shelf = EndLease(lease);
-  CloseAccountIfEmpty(lease.peer_);
+void Pool::Recycle(Lease& lease) noexcept {
+  DomainBuffers& buffers = EndLease(lease);
   lease.companion_ = nullptr;
-  if (shelf.home->open() && HasRoom()) {
-    shelf.idle.push_back(std::move(lease.buffer_));
+  if (buffers.domain->open() && HasRoom() && idle_ < config_.most_idle) {
+    buffers.idle.push_back(std::move(lease.buffer_));
     ++idle_;
   } else {
     Dispose(std::move(lease.buffer_), false);
   }
+  hooks_.changed();
 }
 
-void Pool::Quarantine(Lease& lease) {
-  Shelf& shelf = EndLease(lease);
-  ++accounts_[lease.peer_].quarantined;
+void Pool::Quarantine(Lease& lease) noexcept {
+  EndLease(lease);
   ++ever_quarantined_;
-  quarantine_.push_back({hooks_.now() + config_.quarantine_ttl, lease.peer_,
+  quarantine_.push_back({hooks_.now() + config_.quarantine_ttl,
                          std::move(lease.buffer_),
                          std::move(lease.companion_)});
-  if (config_.growth > 0 && shelf.home->open() && HasRoom()) Grow(shelf);
-}
-
-Pool::Shelf& Pool::EndLease(const Lease& lease) {
-  Shelf& shelf = ShelfOf(lease.buffer_->home());
-  --shelf.in_use;
-  --in_use_;
-  --accounts_[lease.peer_].held;
   hooks_.changed();
-  return shelf;
 }
 
-Pool::Shelf& Pool::ShelfOf(const std::shared_ptr<Home>& home) {
-  const auto found = std::ranges::find(shelves_, home, &Shelf::home);
-  return found != shelves_.end() ? *found
-                                 : shelves_.emplace_back(Shelf{.home = home});
+Pool::DomainBuffers& Pool::EndLease(const Lease& lease) noexcept {
+  DomainBuffers& buffers = *std::ranges::find(domains_, lease.buffer_->domain(),
+                                              &DomainBuffers::domain);
+  --buffers.in_use;
+  --in_use_;
+  return buffers;
 }
 
-size_t Pool::ShareOf(uint64_t peer) const {
-  if (peer == 0) return config_.capacity;
-  const auto account = accounts_.find(peer);
-  const size_t quarantined =
-      account == accounts_.end() ? 0 : account->second.quarantined;
-  return Less(config_.peer_share,
-              Less(quarantined, (config_.quarantine_capacity + 1) / 2));
+Pool::DomainBuffers& Pool::BuffersOf(
+    const std::shared_ptr<BufferDomain>& domain) {
+  const auto found =
+      std::ranges::find(domains_, domain, &DomainBuffers::domain);
+  return found != domains_.end()
+             ? *found
+             : domains_.emplace_back(DomainBuffers{.domain = domain});
 }
 
-void Pool::CloseAccountIfEmpty(uint64_t peer) {
-  const auto account = accounts_.find(peer);
-  if (account->second.held + account->second.quarantined == 0)
-    accounts_.erase(account);
+// Dropping early is as safe as dropping at the expiry, since a timer proves
+// nothing: either way the address stays mapped and never serves again.
+void Pool::DropFromQuarantine() {
+  const Time now = hooks_.now();
+  const size_t room = Less(config_.spare, stalled_);
+  if (quarantine_.empty() ||
+      (quarantine_.size() <= room && now < quarantine_.front().expiry))
+    return;
+  std::erase_if(abandoned_,
+                [](const auto& buffer) { return buffer.expired(); });
+  Reserve(abandoned_, abandoned_.size() + quarantine_.size());
+
+  size_t excess = Less(quarantine_.size(), room);
+  for (const bool lent : {false, true}) {  // Those given back cost nothing.
+    for (Quarantined& entry : quarantine_) {
+      if (excess == 0 && now < entry.expiry) break;
+      if (!entry.buffer || (entry.buffer.use_count() > 1) != lent) continue;
+      if (lent && abandoned_.size() * config_.buffer_bytes >=
+                      config_.most_abandoned_bytes)
+        break;
+      if (lent) abandoned_.push_back(entry.buffer);
+      Dispose(std::move(entry.buffer), true);
+      excess = Less(excess, 1);
+    }
+  }
+  std::erase_if(quarantine_,
+                [](const Quarantined& entry) { return !entry.buffer; });
+
+  // What has expired and could not be dropped starts another term.
+  const auto unexpired =
+      std::ranges::upper_bound(quarantine_, now, {}, &Quarantined::expiry);
+  for (auto entry = quarantine_.begin(); entry != unexpired; ++entry)
+    entry->expiry = now + config_.quarantine_ttl;
+  std::ranges::rotate(quarantine_, unexpired);
 }
 
-// Makes room for another home, at the cost of the one with the most idle.
-bool Pool::EvictIdle() {
-  while (idle_ > 0 && !HasRoom()) {
-    Shelf& richest = *std::ranges::max_element(
-        shelves_, {}, [](const Shelf& shelf) { return shelf.idle.size(); });
+// Makes room at the cost of the domain with the most idle buffers.
+bool Pool::EvictIdle(size_t room_wanted) {
+  const auto fits = [&] {
+    return allocated() + coming_ + room_wanted <= limit();
+  };
+  while (idle_ > 0 && !fits()) {
+    DomainBuffers& richest = *std::ranges::max_element(
+        domains_, {},
+        [](const DomainBuffers& buffers) { return buffers.idle.size(); });
     Dispose(std::move(richest.idle.front()), false);
     richest.idle.erase(richest.idle.begin());
     --idle_;
   }
-  return HasRoom();
+  return fits();
 }
 
-void Pool::Grow(Shelf& shelf) {
+void Pool::Grow(DomainBuffers& buffers) {
   const auto allocate = [&source = source_, bytes = config_.buffer_bytes,
-                         shareable = shelf.home->shareable()] {
-    return source.Allocate(bytes, shareable);
+                         shareable = buffers.domain->shareable()]()
+      -> absl::StatusOr<std::shared_ptr<StagingMemory>> {
+    try {
+      return source.Allocate(bytes, shareable);
+    } catch (const std::bad_alloc&) {
+      return Error(KVF_RESOURCE_EXHAUSTED,
+                   "out of memory while adding staging");
+    }
   };
-  ++shelf.coming;
+  ++buffers.coming;
   ++coming_;
-  if (config_.growth == 0) return Stock(shelf.home, allocate());
+  if (config_.growth == 0) return AddBuffer(buffers.domain, allocate());
   auto memory =
       std::make_shared<absl::StatusOr<std::shared_ptr<StagingMemory>>>();
   executor_.Offload([allocate, memory] { *memory = allocate(); },
-                    [this, home = shelf.home, memory] {
-                      Stock(home, std::move(*memory));
+                    [this, domain = buffers.domain, memory] {
+                      AddBuffer(domain, std::move(*memory));
                       hooks_.changed();
                     });
 }
 
-void Pool::Stock(const std::shared_ptr<Home>& home,
-                 absl::StatusOr<std::shared_ptr<StagingMemory>> memory) {
-  Shelf& shelf = ShelfOf(home);
-  --shelf.coming;
+void Pool::AddBuffer(const std::shared_ptr<BufferDomain>& domain,
+                     absl::StatusOr<std::shared_ptr<StagingMemory>> memory) {
+  DomainBuffers& buffers = BuffersOf(domain);
+  --buffers.coming;
   --coming_;
-  if (!home->open() || !HasRoom()) return;
+  if (!domain->open() || !HasRoom()) return;
   const absl::StatusOr<uint64_t> id =
-      memory.ok() ? home->Register(**memory) : memory.status();
+      memory.ok() ? domain->Register(**memory) : memory.status();
+  buffers.failure = id.status();
   if (!id.ok()) {
-    shelf.failure = id.status();
-    shelf.retry_at = hooks_.now() + kRetryAfterFailure;
-    return;
+    retry_at_ = hooks_.now() + kRetryAfterFailure;
+    return hooks_.changed();
   }
-  shelf.idle.push_back(std::make_shared<Buffer>(home, *std::move(memory), *id));
+  Reserve(buffers.idle, buffers.idle.size() + buffers.in_use + 1);
+  buffers.idle.push_back(
+      std::make_shared<Buffer>(domain, *std::move(memory), *id));
   ++idle_;
 }
 
-void Pool::Dispose(std::shared_ptr<Buffer> buffer, bool condemn) {
+void Pool::Dispose(std::shared_ptr<Buffer> buffer, bool condemn) noexcept {
+  const auto release = [condemn](std::shared_ptr<StagingMemory>& memory) {
+    if (condemn) memory->Condemn();
+    memory = nullptr;
+  };
   std::shared_ptr<StagingMemory> memory = buffer->memory();
-  hooks_.leaving(*memory);
   buffer = nullptr;
-  executor_.Offload(
-      [memory = std::move(memory), condemn]() mutable {
-        if (condemn) memory->Condemn();
-        memory = nullptr;
-      },
-      nullptr);
+  // Releasing pages is slow, so it is for another thread, if there is the heap
+  // to ask one.
+  std::shared_ptr<std::shared_ptr<StagingMemory>> shared;
+  try {
+    hooks_.leaving(*memory);
+    shared = std::make_shared<decltype(memory)>(std::move(memory));
+    executor_.Offload([shared, release] { release(*shared); }, nullptr);
+  } catch (const std::exception&) {
+    release(shared ? *shared : memory);
+  }
 }
 
 }  // namespace kvf

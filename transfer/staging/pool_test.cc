@@ -20,7 +20,7 @@ struct FakeMemory final : StagingMemory {
   bool condemned = false;
 };
 
-struct FakeHome final : Home {
+struct FakeDomain final : BufferDomain {
   bool shareable() const override { return false; }
   bool open() const override { return is_open; }
   absl::StatusOr<uint64_t> Register(StagingMemory& /*memory*/) override {
@@ -49,10 +49,10 @@ class PoolTest : public testing::Test, MemorySource, Executor {
 
   // Waits for the background, if that helps.
   absl::StatusOr<Lease> Take(uint64_t peer = 1) {
-    absl::StatusOr<Lease> lease = pool_->Acquire(home_, peer);
+    absl::StatusOr<Lease> lease = pool_->Acquire(domain_, peer);
     if (!lease.ok() || *lease) return lease;
     RunBackground();
-    return pool_->Acquire(home_, peer);
+    return pool_->Acquire(domain_, peer);
   }
   void Lose(int buffers, uint64_t peer = 1) {
     while (buffers-- > 0) ASSERT_TRUE(Take(peer).value());
@@ -66,7 +66,7 @@ class PoolTest : public testing::Test, MemorySource, Executor {
     for (Task& task : std::exchange(background_, {})) task();
   }
 
-  std::shared_ptr<FakeHome> home_ = std::make_shared<FakeHome>();
+  std::shared_ptr<FakeDomain> domain_ = std::make_shared<FakeDomain>();
   std::vector<std::shared_ptr<FakeMemory>> made_;
   std::vector<Task> background_;
   Time now_;
@@ -80,7 +80,7 @@ class PoolTest : public testing::Test, MemorySource, Executor {
     return made_.emplace_back(std::make_shared<FakeMemory>());
   }
   absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(
-      UniqueFd /*memfd*/) override {
+      const UniqueFd& /*memfd*/) override {
     return Error(KVF_UNSUPPORTED, "a pool maps nothing");
   }
   void Offload(Task work, Task then) override {
@@ -91,7 +91,7 @@ class PoolTest : public testing::Test, MemorySource, Executor {
 
 TEST_F(PoolTest, MakesBuffersOffTheLoopAndReusesRecycledOnes) {
   Open(4, 4, 4);
-  EXPECT_FALSE(pool_->Acquire(home_, 1).value());
+  EXPECT_FALSE(pool_->Acquire(domain_, 1).value());
   EXPECT_TRUE(made_.empty());
   RunBackground();
   EXPECT_TRUE(changed_);
@@ -136,7 +136,7 @@ TEST_F(PoolTest, DropsAQuarantinedBufferAtItsTtlAndNeverReusesIt) {
   EXPECT_TRUE(made_[0]->condemned);
   EXPECT_EQ(tag.use_count(), 1);
   EXPECT_EQ(left_, 1);
-  EXPECT_FALSE(home_->registered.contains(1));
+  EXPECT_FALSE(domain_->registered.contains(1));
   EXPECT_EQ(pool_->next_expiry(), kNever);
   EXPECT_EQ(Take().value().buffer()->id(), 2);
 }
@@ -146,9 +146,9 @@ TEST_F(PoolTest, DeregistersADroppedBufferOnlyOnceTheTransportLetsGo) {
   std::shared_ptr<Buffer> in_transport = Take().value().buffer();
   Pass(kTtl);
   EXPECT_TRUE(made_[0]->condemned);
-  EXPECT_TRUE(home_->registered.contains(1));
+  EXPECT_TRUE(domain_->registered.contains(1));
   in_transport = nullptr;
-  EXPECT_FALSE(home_->registered.contains(1));
+  EXPECT_FALSE(domain_->registered.contains(1));
 }
 
 TEST_F(PoolTest, ShrinksAtQuarantinesCapThenFailsThenRecoversAlone) {
@@ -177,31 +177,31 @@ TEST_F(PoolTest, CutsOffASickPeerBeforeTheOthersLoseAnything) {
   EXPECT_TRUE(Take(1).value());
 }
 
-TEST_F(PoolTest, GivesAnIdleBuffersRoomToAnotherHome) {
+TEST_F(PoolTest, GivesAnIdleBuffersRoomToAnotherDomain) {
   Open(1, 1, 1);
   Take().value().Recycle();
-  const auto first = std::exchange(home_, std::make_shared<FakeHome>());
-  EXPECT_EQ(Take().value().buffer()->home(), home_);
+  const auto first = std::exchange(domain_, std::make_shared<FakeDomain>());
+  EXPECT_EQ(Take().value().buffer()->domain(), domain_);
   EXPECT_TRUE(first->registered.empty());
 }
 
-TEST_F(PoolTest, FreesAClosedHomesBuffersAsTheyComeBack) {
+TEST_F(PoolTest, FreesAClosedDomainsBuffersAsTheyComeBack) {
   Open(2, 2, 2);
   Lease busy = Take().value();
   Take().value().Recycle();
-  home_->is_open = false;
-  pool_->DropClosedHomes();
-  EXPECT_EQ(home_->registered.size(), 1);
+  domain_->is_open = false;
+  pool_->DropClosedDomains();
+  EXPECT_EQ(domain_->registered.size(), 1);
   busy.Recycle();
-  EXPECT_TRUE(home_->registered.empty());
+  EXPECT_TRUE(domain_->registered.empty());
   EXPECT_EQ(pool_->allocated(), 0);
 }
 
 TEST_F(PoolTest, PassesOnAFailureToRegisterAndTriesAgainLater) {
   Open(2, 2, 2);
-  home_->failure = Error(KVF_RESOURCE_EXHAUSTED, "ulimit -l");
+  domain_->failure = Error(KVF_RESOURCE_EXHAUSTED, "ulimit -l");
   EXPECT_TRUE(Fails(Take(), KVF_RESOURCE_EXHAUSTED, "ulimit -l"));
-  home_->failure = absl::OkStatus();
+  domain_->failure = absl::OkStatus();
   Pass(seconds(5));
   EXPECT_TRUE(Take().value());
 }

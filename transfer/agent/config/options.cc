@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "transfer/agent/config/units.h"
 #include "transfer/base/text.h"
+#include "transfer/plan/limits.h"
 #include "transfer/protocol/messages.h"
 
 namespace kvf {
@@ -88,6 +89,13 @@ absl::Status SetCopyThreads(Options& options, std::string_view text) {
              : Invalid("expected auto, or a whole number from 0 to 64");
 }
 
+absl::Status SetInstance(Options& options, std::string_view text) {
+  if (text.size() > kMaxIdBytes)
+    return Invalid("the most is ", kMaxIdBytes, " bytes");
+  options.instance = text;
+  return absl::OkStatus();
+}
+
 constexpr struct Known {
   std::string_view name;
   Setter set;
@@ -95,6 +103,7 @@ constexpr struct Known {
     {"backend", SetBackends},
     {"listen", SetText<&Options::listen>},
     {"advertise", SetText<&Options::advertise>},
+    {"instance", SetInstance},
     {"timeout", SetDuration<&Options::timeout>},
     {"peer_timeout", SetDuration<&Options::peer_timeout>},
     {"chunk_size",

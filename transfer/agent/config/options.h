@@ -18,6 +18,7 @@ struct Options {
   std::vector<std::string> backends;  // Empty means auto.
   std::string listen = "127.0.0.1:0";
   std::string advertise;
+  std::string instance;
   Duration timeout = std::chrono::seconds(60);
   Duration peer_timeout = std::chrono::seconds(5);
   uint64_t chunk_size = 0;  // This and the next three are 0 until settled.

@@ -3,12 +3,20 @@
 #include <algorithm>
 #include <utility>
 
-namespace kvf {
+#include "transfer/base/check.h"
 
-class Transport::BackendHome final : public Home {
+namespace kvf {
+namespace {
+
+constexpr Duration kFirstRetryGap = std::chrono::microseconds(200);
+constexpr Duration kLongestRetryGap = std::chrono::milliseconds(10);
+
+}  // namespace
+
+class Transport::Domain final : public BufferDomain {
  public:
   // With an endpoint, buffers are shared with its peer.
-  BackendHome(const std::shared_ptr<Backend>& backend, EndpointId endpoint)
+  Domain(const std::shared_ptr<Backend>& backend, EndpointId endpoint)
       : backend_(backend), endpoint_(endpoint) {}
 
   bool shareable() const override { return endpoint_ != 0; }
@@ -33,16 +41,21 @@ class Transport::BackendHome final : public Home {
   bool open_ = true;
 };
 
-Transport::Transport(Context& context, std::string name,
-                     std::unique_ptr<Backend> backend, size_t control_receives,
-                     BundleHandler on_bundle)
-    : context_(context),
-      name_(std::move(name)),
-      backend_(std::move(backend)),
+Transport::Transport(NamedBackend backend, size_t control_receives,
+                     Reactor& reactor, StagingPools& pools, Owner& owner)
+    : reactor_(reactor),
+      pools_(pools),
+      owner_(owner),
+      name_(std::move(backend.name)),
+      backend_(std::move(backend.backend)),
       traits_(backend_->traits()),
       control_receives_(control_receives),
-      on_bundle_(std::move(on_bundle)),
-      home_(std::make_shared<BackendHome>(backend_, 0)) {}
+      domain_(std::make_shared<Domain>(backend_, 0)),
+      retry_timer_(reactor, [this] {
+        retry_gap_ =
+            std::min(2 * retry_gap_ + kFirstRetryGap, kLongestRetryGap);
+        owner_.OnRetryDue();
+      }) {}
 
 // The backend goes first, while all the memory that it was lent is still
 // mapped.
@@ -51,10 +64,10 @@ Transport::~Transport() {
   for (auto& [op, lease] : control_leases_) lease.Recycle();
 }
 
-std::shared_ptr<Home> Transport::HomeFor(EndpointId endpoint) {
-  std::shared_ptr<BackendHome>& home = shared_homes_[endpoint];
-  if (!home) home = std::make_shared<BackendHome>(backend_, endpoint);
-  return home;
+std::shared_ptr<BufferDomain> Transport::DomainFor(EndpointId endpoint) {
+  std::shared_ptr<Domain>& domain = shared_domains_[endpoint];
+  if (!domain) domain = std::make_shared<Domain>(backend_, endpoint);
+  return domain;
 }
 
 absl::StatusOr<EndpointId> Transport::Connect(
@@ -67,9 +80,9 @@ absl::StatusOr<EndpointId> Transport::Connect(
 
 void Transport::Disconnect(EndpointId endpoint) {
   endpoints_.erase(endpoint);
-  if (const auto home = shared_homes_.extract(endpoint)) {
-    home.mapped()->Close();
-    context_.receive_pool.DropClosedHomes();
+  if (const auto domain = shared_domains_.extract(endpoint)) {
+    domain.mapped()->Close();
+    pools_.receive().DropClosedDomains();
   }
   backend_->Disconnect(endpoint);
 }
@@ -102,7 +115,7 @@ void Transport::CancelReceive(OpId op) {
   if (ops_.contains(op)) backend_->CancelReceive(op);
 }
 
-void Transport::Abandon(OpId op) {
+void Transport::Abandon(OpId op) noexcept {
   const auto found = ops_.find(op);
   if (found == ops_.end()) return;
   if (found->second.loan.buffer) {
@@ -113,9 +126,9 @@ void Transport::Abandon(OpId op) {
 }
 
 absl::Status Transport::PostControlReceives() {
-  while (lacks_control_receives()) {
+  while (control_leases_.size() < control_receives_) {
     KVF_ASSIGN_OR_RETURN(Lease lease,
-                         context_.control_receive_pool.Acquire(home_, 0));
+                         pools_.control_receive().Acquire(domain_));
     if (!lease) break;
     const OpId op = NewOp();
     Callback done = [this](const BackendEvent& event) {
@@ -142,33 +155,42 @@ bool Transport::Progress() {
       if (const auto found = endpoints_.find(event.id);
           found != endpoints_.end())
         std::function(found->second)(event);
-    } else if (auto op = ops_.extract(event.id); op && op.mapped().done) {
+    } else if (auto op = ops_.extract(event.id)) {
       op.mapped().loan = {};
-      op.mapped().done(event);
+      op.mapped().done ? op.mapped().done(event) : pools_.NoteGivenBack();
     }
   }
-  // A failure here is passing, such as a full quarantine: the engine comes
-  // back.
-  PostControlReceives().IgnoreError();
+  if (!events_.empty()) retry_gap_ = {};
+  // A shortage may pass, so a failure here only means trying again.
+  if (!PostControlReceives().ok()) RetrySoon();
   return moved || !events_.empty();
 }
 
 absl::StatusOr<bool> Transport::Track(absl::StatusOr<bool> posted, OpId op,
                                       const Loan& loan, Callback& done) {
   if (posted.value_or(false)) ops_.emplace(op, Op{loan, std::move(done)});
-  if (posted.ok() && !*posted) context_.RetrySoon();
+  if (posted.ok() && !*posted) RetrySoon();
   return posted;
 }
+
 void Transport::OnControlReceived(const BackendEvent& event) {
-  Lease lease = std::move(control_leases_.extract(event.id).mapped());
+  Lease lease = TakeEntry(control_leases_, event.id);
   if (event.status.ok()) {
-    on_bundle_({lease.buffer()->data(), event.length});
+    KVF_CHECK(event.length <= kControlBufferBytes);
+    owner_.OnBundle(
+        std::span<const std::byte>(lease.buffer()->data(), event.length));
   } else if (CodeOf(event.status) == KVF_CORRUPTED) {
-    context_.CountRefusal(Annotate(event.status, "an oversized frame"));
+    owner_.OnBundle(Annotate(event.status, "an oversized frame"));
   } else {
     return;  // Its sender failed part way, so the buffer goes to quarantine.
   }
   lease.Recycle();
+}
+
+// A backend gives no notice when it has room again.
+void Transport::RetrySoon() {
+  retry_timer_.SetNoLaterThan(reactor_.now() +
+                              std::max(retry_gap_, kFirstRetryGap));
 }
 
 }  // namespace kvf

@@ -11,7 +11,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
-#include "transfer/agent/context.h"
+#include "transfer/agent/flow/staging_pools.h"
+#include "transfer/agent/loop/reactor.h"
 #include "transfer/backends/backend.h"
 #include "transfer/staging/lease.h"
 
@@ -23,7 +24,16 @@ namespace kvf {
 class Transport {
  public:
   using Callback = absl::AnyInvocable<void(const BackendEvent&)>;
-  using BundleHandler = std::function<void(std::span<const std::byte>)>;
+
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    // Frames other than DATA, or why what came could not be read.
+    virtual void OnBundle(
+        absl::StatusOr<std::span<const std::byte>> bundle) = 0;
+    // What the backend had no room for is worth posting again.
+    virtual void OnRetryDue() = 0;
+  };
 
   // What an op keeps from being reused until it completes, which may be never.
   struct Loan {
@@ -31,9 +41,8 @@ class Transport {
     std::shared_ptr<const void> companion;
   };
 
-  Transport(Context& context, std::string name,
-            std::unique_ptr<Backend> backend, size_t control_receives,
-            BundleHandler on_bundle);
+  Transport(NamedBackend backend, size_t control_receives, Reactor& reactor,
+            StagingPools& pools, Owner& owner);
   Transport(const Transport&) = delete;
   Transport& operator=(const Transport&) = delete;
   ~Transport();
@@ -41,10 +50,10 @@ class Transport {
   const std::string& name() const { return name_; }
   const BackendTraits& traits() const { return traits_; }
   Backend& backend() const { return *backend_; }
-  const std::shared_ptr<Home>& home() const { return home_; }
+  const std::shared_ptr<BufferDomain>& domain() const { return domain_; }
   // For buffers shared with the peer of `endpoint`. It closes with the
   // endpoint.
-  std::shared_ptr<Home> HomeFor(EndpointId endpoint);
+  std::shared_ptr<BufferDomain> DomainFor(EndpointId endpoint);
 
   // `on_event` gets the endpoint's failure, and its peer's withdrawals.
   absl::StatusOr<EndpointId> Connect(
@@ -65,19 +74,15 @@ class Transport {
   // Does nothing if the receive has completed.
   void CancelReceive(OpId op);
   // The op's callback will not be called. Its loan stays until it completes.
-  void Abandon(OpId op);
+  void Abandon(OpId op) noexcept;
 
   absl::Status PostControlReceives();
   // Returns whether anything moved.
   bool Progress();
   bool has_endpoints() const { return !endpoints_.empty(); }
-  // Whether some control receive could not be posted.
-  bool lacks_control_receives() const {
-    return control_leases_.size() < control_receives_;
-  }
 
  private:
-  class BackendHome;
+  class Domain;
 
   struct Op {
     Loan loan;
@@ -87,21 +92,26 @@ class Transport {
   absl::StatusOr<bool> Track(absl::StatusOr<bool> posted, OpId op,
                              const Loan& loan, Callback& done);
   void OnControlReceived(const BackendEvent& event);
+  void RetrySoon();
 
-  Context& context_;
+  Reactor& reactor_;
+  StagingPools& pools_;
+  Owner& owner_;
   std::string name_;
-  std::shared_ptr<Backend> backend_;  // Homes watch it, but only this owns it.
+  std::shared_ptr<Backend>
+      backend_;  // Domains watch it, but only this owns it.
   BackendTraits traits_;
   size_t control_receives_;
-  BundleHandler on_bundle_;
-  std::shared_ptr<Home> home_;
+  std::shared_ptr<BufferDomain> domain_;
   absl::flat_hash_map<EndpointId, std::function<void(const BackendEvent&)>>
       endpoints_;
-  absl::flat_hash_map<EndpointId, std::shared_ptr<BackendHome>> shared_homes_;
+  absl::flat_hash_map<EndpointId, std::shared_ptr<Domain>> shared_domains_;
   absl::flat_hash_map<OpId, Op> ops_;
   std::map<OpId, Lease> control_leases_;
   OpId last_op_ = 0;
   std::vector<BackendEvent> events_;
+  Duration retry_gap_{};
+  Reactor::Timer retry_timer_;
 };
 
 }  // namespace kvf

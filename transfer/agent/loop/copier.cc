@@ -3,17 +3,25 @@
 #include <algorithm>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
+#include "transfer/base/check.h"
 #include "transfer/plan/resolve.h"
 
 namespace kvf {
 
 void Copier::Submit(CopyJob job, Callback callback) {
-  job.ticket = ++last_ticket_;
-  jobs_[job.ticket] = {std::move(callback), job.staging};
-  const auto serves = [&](const Engine& entry) {
-    return SameMemory(entry.memory, job.list->memory());
-  };
-  std::ranges::find_if(engines_, serves)->engine->Submit(std::move(job));
+  const auto entry = std::ranges::find_if(engines_, [&](const Engine& one) {
+    return SameMemory(one.memory, job.list->memory());
+  });
+  KVF_CHECK(entry != engines_.end());
+  KVF_CHECK(job.length > 0 && job.position + job.length <= job.list->bytes());
+  KVF_CHECK(job.staging_offset + job.length <= job.staging->size());
+  const uint64_t ticket = job.ticket = ++last_ticket_;
+  if (done_.capacity() <= jobs_.size()) done_.reserve(2 * jobs_.size() + 2);
+  jobs_[ticket] = {std::move(callback), job.staging};
+  absl::Cleanup never_began = [&] { jobs_.erase(ticket); };
+  entry->engine->Submit(std::move(job));
+  std::move(never_began).Cancel();
 }
 
 void Copier::Forget(const StagingMemory& staging) {
@@ -27,16 +35,32 @@ void Copier::Forget(const StagingMemory& staging) {
 
 bool Copier::Poll() {
   if (jobs_.empty()) return false;
-  bool more = false;
-  done_.clear();
-  for (const Engine& entry : engines_) more |= entry.engine->Poll(done_);
-  for (const CopyDone& done : done_) {
-    Job job = std::move(jobs_.extract(done.ticket).mapped());
+  const bool more = Collect();
+  // By index, because a callback may submit, and so move the vector.
+  for (size_t i = 0; i < done_.size(); ++i) {
+    const CopyDone done = done_[i];
+    Job job = TakeEntry(jobs_, done.ticket);
     if (job.then_forget) Forget(*job.staging);
     job.staging = nullptr;
     job.callback(done);
   }
-  return more || !done_.empty();
+  const bool any = !done_.empty();
+  done_.clear();
+  return more || any;
+}
+
+bool Copier::Drain() {
+  for (bool more = true; more; more = Collect() || !done_.empty()) {
+    for (const CopyDone& done : done_) jobs_.erase(done.ticket);
+    done_.clear();
+  }
+  return jobs_.empty();
+}
+
+bool Copier::Collect() {
+  bool more = false;
+  for (const Engine& entry : engines_) more |= entry.engine->Poll(done_);
+  return more;
 }
 
 }  // namespace kvf

@@ -28,6 +28,9 @@ class Copier {
   void Forget(const StagingMemory& staging);
   // Returns whether anything was done, or remains to be done on this thread.
   bool Poll();
+  // For an agent that has failed: lets the copies under way finish, and calls
+  // nobody. Returns whether they all have.
+  bool Drain();
 
  private:
   struct Engine {
@@ -41,9 +44,13 @@ class Copier {
     bool then_forget = false;
   };
 
+  bool Collect();
+
   std::vector<Engine> engines_;
   absl::flat_hash_map<uint64_t, Job> jobs_;
   uint64_t last_ticket_ = 0;
+  // Reported by an engine, and perhaps not handled yet. It has room for every
+  // job, so that no completion is lost to a full heap.
   std::vector<CopyDone> done_;
 };
 

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "transfer/base/thread.h"
-
 namespace kvf {
 
 Mailbox::Mailbox() : doorbell_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
@@ -25,12 +23,20 @@ void Mailbox::Wake() {
   if (sleeping_.exchange(false)) eventfd_write(doorbell_.get(), 1);
 }
 
+void Mailbox::PostFault(std::exception_ptr fault) noexcept {
+  const std::lock_guard lock(mutex_);
+  if (closed_ || fault_) return;
+  fault_ = std::move(fault);
+  Wake();
+}
+
 bool Mailbox::RunPosted() {
   if (!woken_.exchange(false)) return false;
   // A flood of calls must not keep the loop from its peers.
   const Time stop = Clock::now() + std::chrono::milliseconds(1);
   while (true) {
     std::unique_lock lock(mutex_);
+    if (fault_) std::rethrow_exception(fault_);
     if (tasks_.empty()) return true;
     Task task = std::move(tasks_.front());
     tasks_.pop_front();
@@ -61,42 +67,11 @@ bool Mailbox::TryClose() {
   return closed_ = tasks_.empty();
 }
 
-Worker::Worker(const char* name, Mailbox& mailbox)
-    : mailbox_(mailbox), thread_(StartThread(name, [this] { Run(); })) {}
-
-void Worker::Stop() {
-  {
-    const std::lock_guard lock(mutex_);
-    stopping_ = true;
-  }
-  changed_.notify_one();
-  if (thread_.joinable()) thread_.join();
-}
-
-void Worker::Offload(Task work, Task then) {
+void Mailbox::Abandon() {
+  std::list<Task> dropped;  // Their destructors run without the lock.
   const std::lock_guard lock(mutex_);
-
-  jobs_.emplace_back(std::move(work), std::move(then));
-  changed_.notify_one();
-}
-
-void Worker::Run() {
-  while (true) {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopping_ || !jobs_.empty(); });
-    if (jobs_.empty()) return;
-    auto [work, then] = std::move(jobs_.front());
-    jobs_.pop_front();
-    lock.unlock();
-    try {
-      work();
-    } catch (
-        const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): `then` finds
-                                  // its result unset, which is a failure.
-    }
-    work = nullptr;
-    if (then != nullptr) mailbox_.Post(std::move(then));
-  }
+  closed_ = true;
+  dropped.swap(tasks_);
 }
 
 }  // namespace kvf

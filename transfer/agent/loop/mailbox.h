@@ -4,10 +4,9 @@
 #include <poll.h>
 
 #include <atomic>
-#include <condition_variable>
-#include <deque>
+#include <exception>
+#include <list>
 #include <mutex>
-#include <thread>
 #include <vector>
 
 #include "transfer/base/executor.h"
@@ -29,6 +28,8 @@ class Mailbox {
   bool Post(Task task);
   // Thread-safe.
   void Wake();
+  // Thread-safe, and needs no heap. RunPosted() will throw `fault`.
+  void PostFault(std::exception_ptr fault) noexcept;
 
   // The rest is for the loop. Returns whether there was any task.
   bool RunPosted();
@@ -36,6 +37,8 @@ class Mailbox {
   void Sleep(std::vector<pollfd> fds, Time until);
   // Returns false if tasks are waiting, which must run first.
   bool TryClose();
+  // Closes, and drops the tasks that are waiting.
+  void Abandon();
   // Once it has closed, and no other thread is left to wake it.
   void ReleaseDescriptor() { doorbell_.Reset(); }
 
@@ -44,30 +47,9 @@ class Mailbox {
   std::atomic<bool> woken_ = false;
   std::atomic<bool> sleeping_ = false;
   std::mutex mutex_;
-  std::deque<Task> tasks_;
+  std::list<Task> tasks_;
+  std::exception_ptr fault_;
   bool closed_ = false;
-};
-
-// A thread for slow work.
-class Worker final : public Executor {
- public:
-  Worker(const char* name, Mailbox& mailbox);
-  ~Worker() override { Stop(); }
-
-  // Finishes the work that is queued, and ends the thread.
-  void Stop();
-
-  void Offload(Task work, Task then) override;
-
- private:
-  void Run();
-
-  Mailbox& mailbox_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::pair<Task, Task>> jobs_;
-  bool stopping_ = false;
-  std::thread thread_;
 };
 
 }  // namespace kvf

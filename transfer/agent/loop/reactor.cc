@@ -2,11 +2,19 @@
 
 namespace kvf {
 
-void Reactor::Timer::Set(Time due) {
+Reactor::Timer::Timer(Reactor& reactor, std::function<void()> callback)
+    : reactor_(reactor), callback_(std::move(callback)) {
+  Timers one{{kNever, this}};
+  unused_entry_ = one.extract(one.begin());
+}
+
+void Reactor::Timer::Set(Time due) noexcept {
   if (due == due_) return;
-  if (due_ != kNever) reactor_.timers_.erase(entry_);
+  if (due_ != kNever) unused_entry_ = reactor_.timers_.extract(entry_);
   due_ = due;
-  if (due_ != kNever) entry_ = reactor_.timers_.emplace(due, this);
+  if (due_ == kNever) return;
+  unused_entry_.key() = due;
+  entry_ = reactor_.timers_.insert(std::move(unused_entry_));
 }
 
 bool Reactor::RunDeferred() {

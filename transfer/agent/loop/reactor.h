@@ -16,17 +16,20 @@ namespace kvf {
 // same code runs on a virtual one. Loop thread only.
 class Reactor {
  public:
-  // Destroying a timer cancels it, even from its own callback.
+  class Timer;
+  using Timers = std::multimap<Time, Timer*>;
+
+  // Destroying a timer cancels it, even from its own callback. Setting one
+  // needs no heap, so destructors may.
   class Timer {
    public:
-    Timer(Reactor& reactor, std::function<void()> callback)
-        : reactor_(reactor), callback_(std::move(callback)) {}
+    Timer(Reactor& reactor, std::function<void()> callback);
     Timer(const Timer&) = delete;
     Timer& operator=(const Timer&) = delete;
     ~Timer() { Set(kNever); }
 
-    void Set(Time due);
-    void SetNoLaterThan(Time due) {
+    void Set(Time due) noexcept;
+    void SetNoLaterThan(Time due) noexcept {
       if (due < due_) Set(due);
     }
 
@@ -36,7 +39,8 @@ class Reactor {
     Reactor& reactor_;
     std::function<void()> callback_;
     Time due_ = kNever;
-    std::multimap<Time, Timer*>::iterator entry_;
+    Timers::iterator entry_;  // While it is set.
+    Timers::node_type unused_entry_;
   };
 
   Time now() const { return now_; }
@@ -54,7 +58,7 @@ class Reactor {
 
  private:
   Time now_;
-  std::multimap<Time, Timer*> timers_;
+  Timers timers_;
   std::deque<Task> deferred_;
 };
 

@@ -9,6 +9,8 @@
 #include <limits>
 #include <vector>
 
+#include "transfer/base/names.h"
+
 namespace kvf {
 namespace {
 
@@ -81,7 +83,7 @@ Labels OutcomeLabels(const char* kind, kvf_code code) {
   const char* outcome = code == KVF_CANCELLED ? "cancelled" : "failed";
   return {{"kind", kind},
           {"outcome", code == KVF_OK ? "succeeded" : outcome},
-          {"code", kvf_code_name(code)}};
+          {"code", CodeName(code)}};
 }
 
 template <typename Histogram>
@@ -159,7 +161,7 @@ std::string Metrics::Text(
   }
 
   MetricFamily build = Family("build_info", "Always 1");
-  Labels identity = {{"version", kvf_version()}};
+  Labels identity = {{"version", kVersion}};
   if (position_) {
     identity.push_back({"tp_rank", absl::StrCat(position_->tp_rank)});
     identity.push_back({"pp_rank", absl::StrCat(position_->pp_rank)});

@@ -127,7 +127,11 @@ TraceFile::TraceFile(UniqueFd file, Mailbox& mailbox)
 
 TraceFile::~TraceFile() {
   writing_ = false;
-  Flush();
+  try {
+    Flush();
+  } catch (const std::bad_alloc&) {
+    LogLine(KVF_LOG_WARNING, "the end of the trace is lost: out of memory");
+  }
   writer_.Stop();
 }
 

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <vector>
 
-#include "transfer/agent/loop/mailbox.h"
+#include "transfer/agent/loop/worker.h"
 #include "transfer/agent/telemetry/timeline.h"
 #include "transfer/base/status.h"
 #include "transfer/base/unique_fd.h"

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include "transfer/agent/loop/planner.h"
 #include "transfer/agent/telemetry/outcome.h"
 #include "transfer/plan/territory.h"
 #include "transfer/protocol/messages.h"
@@ -28,8 +29,8 @@ class GrantOwner {
   // May refuse a write as it is announced.
   virtual absl::Status Admit(const IncomingWrite& write) = 0;
   // Says where a labelled write lands. `label` is the peer's, and unchecked.
-  virtual absl::StatusOr<std::shared_ptr<const CopyList>> Resolve(
-      const IncomingWrite& write, std::string_view label) = 0;
+  virtual absl::StatusOr<ListJob> Resolve(const IncomingWrite& write,
+                                          std::string_view label) = 0;
   // Once for each admitted write. The outcome's aux is its notice.
   virtual void OnWriteEnded(const IncomingWrite& write, Outcome outcome) = 0;
   // The grant's fence has fired, or failed.

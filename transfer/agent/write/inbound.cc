@@ -2,149 +2,149 @@
 
 #include <algorithm>
 #include <cstring>
-#include <new>
 #include <utility>
 
-#include "transfer/plan/packing.h"
+#include "transfer/base/check.h"
 
 namespace kvf {
 namespace {
 
-// Checking a longer list would keep the loop from its other work.
-constexpr size_t kLongestListOnLoop = 32 << 10;
-constexpr uint64_t kLargestStridedOnLoop = 64 << 10;
-
-absl::Status CheckSameSize(uint64_t source, uint64_t destination) {
-  if (source == destination) return absl::OkStatus();
-  return Invalid("the sizes differ: the source has ", source,
-                 " bytes and the destination ", destination);
-}
-
-uint64_t HeaderMemory(const Control& control) {
-  if (control.streamed_header_bytes() == 0) return 0;
-  return control.header_bytes() + control.destination_weight * kBytesPerWeight;
-}
-
-absl::StatusOr<std::shared_ptr<const CopyList>> CheckDescriptors(
-    std::string_view packed, uint64_t weight, uint64_t payload_bytes,
-    const Territory& territory) try {
-  KVF_ASSIGN_OR_RETURN(const UnpackedList list,
-                       UnpackedList::From(packed, weight));
-  // First, because the announced size decided which thread does the checking.
-  KVF_ASSIGN_OR_RETURN(const uint64_t bytes, MeasureList(list.view()));
-  KVF_RETURN_IF_ERROR(CheckSameSize(payload_bytes, bytes));
-  KVF_ASSIGN_OR_RETURN(CopyList destination, territory.Admit(list.view()));
-  return std::make_shared<const CopyList>(std::move(destination));
-} catch (const std::bad_alloc&) {
-  return Error(KVF_RESOURCE_EXHAUSTED,
-               "the receiver has no memory for the descriptor list");
-}
+constexpr uint32_t kMostTagSalts = 64;
+constexpr Duration kTagRetryGap = std::chrono::milliseconds(1);
 
 }  // namespace
 
-Inbound::Inbound(Context& context, Owner& owner, BufferScheduler& scheduler,
-                 HeaderBudget& budget, Link& link, const IncomingWrite& write,
-                 Control control)
-    : Taker(scheduler, link.peer(), control.low_priority, control.paced),
-      context_(context),
+Inbound::Inbound(Peer& peer, const IncomingWrite& write, Control control,
+                 Owner& owner, Reactor& reactor, Dispatcher& dispatcher)
+    : Transfer(peer),
       owner_(owner),
-      link_(link),
-      hold_(link, true),
+      reactor_(reactor),
+      transport_(peer.rail().transport()),
       write_(write),
       control_(std::move(control)),
-      generation_(link.generation()),
       plan_(control_.streamed_header_bytes(), control_.payload_bytes,
             control_.chunk_bytes),
-      machine_({plan_, context.options.max_in_flight_ops,
-                now() + control_.timeout, context.settle_timeout()}),
-      timer_(context.reactor, [this] { Apply(machine_.OnTimer(now())); }),
-      header_claim_(budget, HeaderMemory(control_)),
+      header_(control_),
+      machine_({plan_, dispatcher.limits().window, now() + control_.timeout,
+                peer.settle_timeout()}),
+      flow_(dispatcher, *this,
+            {.peer = peer.id(),
+             .supply = Supply::kCredit,
+             .flow_class = FlowClassOf(control_.low_priority, control_.paced),
+             .list_bytes = header_.heap_bytes()}),
+      timer_(reactor, [this] { Apply(machine_.OnTimer(now())); }),
       started_(now()) {}
 
 Inbound::~Inbound() {
-  for (const auto& [chunk, slot] : slots_) link_.transport().Abandon(slot.op);
+  for (const auto& [chunk, slot] : slots_) transport_.Abandon(slot.op);
+}
+
+void Inbound::Start() {
+  timer_.Set(machine_.next_timer());
+  if (flow_.RequestAdmission()) OnAdmitted();
+}
+
+void Inbound::OnAdmitted() {
+  if (!running()) return;
+  const absl::Status allocated = header_.Allocate();
+  allocated.ok() ? Apply(machine_.Start()) : Cancel(allocated);
 }
 
 bool Inbound::TakeBuffer() {
-  const absl::StatusOr<bool> taken =
-      TryTakeBuffer(machine_.next_chunk().value());
-  if (!taken.ok()) Cancel(Annotate(taken.status(), "while finding staging"));
-  return taken.value_or(true);
+  if (!WantsBuffer()) {  // An earlier write has begun to drain.
+    Reconsider();
+    return true;
+  }
+  const absl::StatusOr<bool> settled =
+      control_.payload ? StageRider()
+                       : PostReceive(machine_.next_chunk().value());
+  if (!settled.ok())
+    Cancel(Annotate(settled.status(), "while finding staging"));
+  Reconsider();
+  return settled.value_or(true);
 }
 
-std::string_view Inbound::header() const {
-  if (streamed_header_)
-    return {streamed_header_.get(), control_.header_bytes()};
-  return control_.header;
+bool Inbound::WantsBuffer() const {
+  const std::optional<uint64_t> chunk = machine_.next_chunk();
+  return chunk && (!tag_wait_ || now() >= tag_wait_->retry_at) &&
+         (plan_[*chunk].header || owner_.MayLand(*this));
 }
 
 ChunkIdentity Inbound::IdentityOf(uint64_t chunk) const {
-  return {write_.peer, context_.info.incarnation, generation_, write_.transfer,
-          chunk,       plan_[chunk].length};
+  return peer().IncomingChunk(write_.transfer, chunk, plan_[chunk].wire_length);
 }
 
-absl::StatusOr<bool> Inbound::TryTakeBuffer(uint64_t chunk) {
-  if (!(plan_[chunk].header ? header_claim_.TryHold() : owner_.MayLand(*this)))
-    return false;
-  if (plan_[chunk].header && !streamed_header_) {
-    streamed_header_.reset(new (std::nothrow) char[control_.header_bytes()]);
-    if (!streamed_header_)
-      return Error(KVF_RESOURCE_EXHAUSTED,
-                   "the receiver has no memory for the descriptor list");
-  }
-  const absl::StatusOr<std::shared_ptr<Home>> home =
-      control_.payload ? link_.transport().home() : link_.ReceiveHome();
-  if (!home.ok()) {
-    link_.Break(home.status());
-    return false;
-  }
-  KVF_ASSIGN_OR_RETURN(Lease lease,
-                       context_.receive_pool.Acquire(*home, write_.peer));
+absl::StatusOr<bool> Inbound::StageRider() {
+  KVF_ASSIGN_OR_RETURN(Lease lease, flow_.Acquire(transport_.domain()));
   if (!lease) return false;
+  std::memcpy(lease.buffer()->data() + kChunkMarkBytes,
+              control_.payload->data(), control_.payload->size());
+  slots_[0] = {.lease = std::move(lease),
+               .checksum = control_.payload_checksum};
+  flow_.NoteTaken();
+  Apply(machine_.OnRiderStaged(now()));
+  return true;
+}
 
-  if (control_.payload) {
-    std::memcpy(lease.buffer()->data() + kChunkMarkBytes,
-                control_.payload->data(), control_.payload->size());
-    slots_[chunk] = {.lease = std::move(lease),
-                     .checksum = control_.payload_checksum};
-    Apply(machine_.OnRiderStaged(now()));
+// Returns as TakeBuffer does.
+absl::StatusOr<bool> Inbound::PostReceive(uint64_t chunk) {
+  const std::optional<Tag> tag = FindTag(chunk);
+  if (!tag) {
+    KVF_RETURN_IF_ERROR(WaitForTag(chunk));
     return true;
   }
-  absl::StatusOr<bool> posted = PostReceive(chunk, lease);
-  if (!posted.value_or(false)) lease.Recycle();
-  return posted;
-}
+  tag_wait_.reset();
+  const std::shared_ptr<BufferDomain> domain = peer().rail().ReceiveDomain();
+  if (!domain) return false;  // The rail's retirement will end this write.
+  KVF_ASSIGN_OR_RETURN(Lease lease, flow_.Acquire(domain));
+  if (!lease) return false;
 
-absl::StatusOr<bool> Inbound::PostReceive(uint64_t chunk, Lease& lease) {
-  Transport& transport = link_.transport();
-  const ChunkIdentity identity = IdentityOf(chunk);
-  const uint64_t tag = TagOf(identity, transport.traits().tag_bits);
-  const TagRegistry::Claim claim = context_.tags.TryClaim(tag);
-  if (!claim)
-    return Error(KVF_RESOURCE_EXHAUSTED, "the tag of chunk ", chunk,
-                 " collides with one in use");
-
-  const OpId op = transport.NewOp();
+  const OpId op = transport_.NewOp();
   Transport::Callback done = [this, chunk](const BackendEvent& event) {
     OnReceived(chunk, event);
   };
-  KVF_ASSIGN_OR_RETURN(
-      const bool posted,
-      transport.Receive(op, tag, identity.length + kChunkOverheadBytes,
-                        {lease.buffer(), claim}, done));
-  if (!posted) return false;
-  lease.Keep(claim);
-  machine_.OnPosted(lease.buffer()->id());
+  absl::StatusOr<bool> posted = transport_.Receive(
+      op, tag->value, plan_[chunk].wire_length + kChunkOverheadBytes,
+      {lease.buffer(), tag->claim}, done);
+  if (!posted.value_or(false)) {
+    lease.Recycle();
+    return posted;
+  }
+  lease.Keep(tag->claim);
+  machine_.OnPosted(lease.buffer()->id(), tag->salt);
   slots_[chunk] = {std::move(lease), op};
+  flow_.NoteTaken();
   // One message then credits all that this round of dealing posts.
-  context_.reactor.Defer([this] { Apply(machine_.FlushCredits()); });
+  reactor_.Defer([this] { Apply(machine_.FlushCredits()); });
   return true;
+}
+
+std::optional<Inbound::Tag> Inbound::FindTag(uint64_t chunk) {
+  const bool may_salt = peer().terms().features.Has(Feature::kTagSalts);
+  for (uint32_t salt = 0; salt < (may_salt ? kMostTagSalts : 1); ++salt) {
+    const uint64_t tag =
+        TagOf(IdentityOf(chunk), transport_.traits().tag_bits, salt);
+    if (TagRegistry::Claim claim = owner_.ClaimTag(tag))
+      return Tag{tag, salt, std::move(claim)};
+  }
+  return std::nullopt;
+}
+
+// A tag comes free as its chunk lands, unless that is in quarantine.
+absl::Status Inbound::WaitForTag(uint64_t chunk) {
+  tag_wait_ = {tag_wait_ ? tag_wait_->since : now(), now() + kTagRetryGap};
+  timer_.SetNoLaterThan(tag_wait_->retry_at);
+  if (now() < tag_wait_->since + peer().settle_timeout())
+    return absl::OkStatus();
+  return Error(KVF_RESOURCE_EXHAUSTED, "the tag of chunk ", chunk,
+               " collides with one that has been in use for ",
+               ToSeconds(peer().settle_timeout()), "s");
 }
 
 void Inbound::OnReceived(uint64_t chunk, const BackendEvent& event) {
   const kvf_code code = CodeOf(event.status);
   if (code != KVF_OK && code != KVF_CANCELLED && code != KVF_CORRUPTED)
-    return link_.Break(event.status);
+    return peer().rail().Fail(event.status);
   absl::Status status = event.status;
   if (status.ok()) {
     Slot& slot = slots_.at(chunk);
@@ -152,14 +152,15 @@ void Inbound::OnReceived(uint64_t chunk, const BackendEvent& event) {
         IdentityOf(chunk), {slot.lease.buffer()->data(), event.length});
     status = checksum.status();
     slot.checksum = checksum.value_or(0);
-    if (status.ok()) link_.NoteLife();
+    if (status.ok()) peer().NoteLife();
   }
   Apply(machine_.OnReceived(chunk, status, now()));
 }
 
-void Inbound::OnValidated(Destination destination) {
+void Inbound::OnLocated(PlannedList destination) {
   timings_.planning = now() - validation_started_;
-  absl::Status status = destination.status();
+  absl::Status status =
+      running() ? destination.status() : absl::CancelledError();
   if (status.ok())
     status = CheckSameSize(write_.bytes, (*destination)->bytes());
   if (status.ok()) destination_ = *std::move(destination);
@@ -169,122 +170,78 @@ void Inbound::OnValidated(Destination destination) {
 void Inbound::Apply(ReceiveActions actions) {
   for (auto& action : actions)
     std::visit([this](auto& one) { Do(one); }, action);
+  if (machine_.draining() && !std::exchange(told_of_draining_, true))
+    owner_.OnDraining(*this);
+  Reconsider();
   if (machine_.done()) {
     timer_.Set(kNever);
-    if (!std::exchange(told_owner_, true)) owner_.OnDone(*this);
+    if (!std::exchange(told_of_end_, true)) owner_.OnDone(*this);
     return;
   }
   timer_.SetNoLaterThan(machine_.next_timer());
-  if (WantsBuffer()) {
-    Queue();
-    context_.buffers_changed = true;
-  }
+  if (tag_wait_ && now() < tag_wait_->retry_at)
+    timer_.SetNoLaterThan(tag_wait_->retry_at);
 }
 
 void Inbound::Do(const action::Validate& /*validate*/) {
   validation_started_ = now();
-  const GrantTerms& terms = owner_.TermsOf(*this);
-  const std::string_view packed =
-      header().substr(0, control_.destination_bytes);
-  auto result = std::make_shared<Destination>();
-  // This may outlive the write, if the agent closes, so it shares what it
-  // reads.
-  auto check = [result, territory = terms.territory,
-                streamed = streamed_header_, inline_header = control_.header,
-                header_bytes = control_.header_bytes(),
-                packed_bytes = packed.size(),
-                weight = control_.destination_weight,
-                payload_bytes = write_.bytes, labelled = control_.labelled,
-                digest = control_.header_digest,
-                authenticator = context_.authenticator] {
-    const std::string_view whole =
-        streamed ? std::string_view(streamed.get(), header_bytes)
-                 : inline_header;
-    if (streamed && authenticator.Digest(whole) != digest) {
-      *result =
-          Error(KVF_CORRUPTED, "the descriptor list was damaged on its way");
-    } else if (labelled) {
-      *result = nullptr;
-    } else if (!territory) {
-      *result = Error(KVF_NOT_GRANTED, "this grant accepts only labels");
-    } else {
-      *result = CheckDescriptors(whole.substr(0, packed_bytes), weight,
-                                 payload_bytes, *territory);
-    }
-  };
-  auto finish = [this, result, packed] {
-    if (result->ok() && control_.labelled && machine_.running())
-      *result = owner_.TermsOf(*this).owner->Resolve(write_, packed);
-    OnValidated(machine_.running() ? std::move(*result)
-                                   : absl::CancelledError());
-  };
-
-  const bool intricate = !control_.labelled && HasStrided(packed) &&
-                         write_.bytes > kLargestStridedOnLoop;
-  if (intricate || header().size() > kLongestListOnLoop) {
-    context_.platform.planner.Offload(std::move(check), std::move(finish));
-  } else {
-    check();
-    context_.reactor.Defer(std::move(finish));
-  }
+  owner_.Locate(*this,
+                [this](PlannedList list) { OnLocated(std::move(list)); });
 }
 
 void Inbound::Do(const action::Absorb& absorb) {
   const ChunkPlan::Chunk chunk = plan_[absorb.chunk];
-  std::memcpy(streamed_header_.get() + chunk.position,
-              slots_.at(absorb.chunk).lease.buffer()->data() + kChunkMarkBytes,
-              chunk.length);
+  const std::byte* staged =
+      slots_.at(absorb.chunk).lease.buffer()->data() + kChunkMarkBytes;
+  header_.Absorb(chunk.position,
+                 {reinterpret_cast<const char*>(staged), chunk.logical_length});
 }
 
 void Inbound::Do(const action::Scatter& scatter) {
+  KVF_CHECK(destination_ != nullptr);
   const ChunkPlan::Chunk chunk = plan_[scatter.chunk];
   const Slot& slot = slots_.at(scatter.chunk);
-  context_.copier.Submit(
-      {.direction = CopyJob::Direction::kScatter,
-       .list = destination_,
-       .position = chunk.position,
-       .length = chunk.length,
-       .staging = slot.lease.buffer()->memory(),
-       .staging_offset = kChunkMarkBytes,
-       .with_checksum = control_.checksum,
-       .checksum = slot.checksum},
-      [this, index = scatter.chunk](const CopyDone& done) {
-        timings_.scatter += done.finished - done.started;
-        if (Timeline* timeline = context_.platform.timeline) {
-          timeline->Add({Timeline::Stage::kScatter, done.started, done.finished,
-                         owner_.TermsOf(*this).name, write_.transfer, index,
-                         plan_[index].length});
-        }
-        Apply(machine_.OnScattered(index, done.status, now()));
-      });
+  owner_.Scatter(*this, scatter.chunk,
+                 {.direction = CopyJob::Direction::kScatter,
+                  .list = destination_,
+                  .position = chunk.position,
+                  .length = chunk.logical_length,
+                  .staging = slot.lease.buffer()->memory(),
+                  .staging_offset = kChunkMarkBytes,
+                  .with_checksum = control_.checksum,
+                  .checksum = slot.checksum},
+                 [this, index = scatter.chunk](const CopyDone& done) {
+                   timings_.scatter += done.finished - done.started;
+                   Apply(machine_.OnScattered(index, done.status, now()));
+                 });
 }
 
 void Inbound::Do(const action::CancelReceive& cancel) {
-  link_.transport().CancelReceive(slots_.at(cancel.chunk).op);
+  transport_.CancelReceive(slots_.at(cancel.chunk).op);
 }
 
 void Inbound::Do(const action::Recycle& recycle) {
-  slots_.extract(recycle.chunk).mapped().lease.Recycle();
+  TakeEntry(slots_, recycle.chunk).lease.Recycle();
+  flow_.NoteReturned();
 }
 
 void Inbound::Do(const action::Quarantine& quarantine) {
-  link_.transport().Abandon(slots_.at(quarantine.chunk).op);
-  slots_.erase(quarantine.chunk);
+  transport_.Abandon(TakeEntry(slots_, quarantine.chunk).op);
+  flow_.NoteReturned();
 }
 
 void Inbound::Do(const action::Report& report) {
-  Outcome outcome{.status = Annotate(report.status, "peer ", link_.name()),
-                  .transport = link_.transport_name(),
+  Outcome outcome{.status = Annotate(report.status, "peer ", peer().name()),
+                  .transport = peer().transport_name(),
                   .timings = timings_};
   if (report.status.ok()) {
     outcome.bytes = write_.bytes;
-    outcome.aux = header().substr(control_.destination_bytes);
+    outcome.aux = header_.notice();
   }
   outcome.timings.total = now() - started_;
   outcome.timings.wire =
       std::max(outcome.timings.total - timings_.planning - timings_.scatter,
                Duration::zero());
-  context_.counters.bytes_received += outcome.bytes;
   owner_.OnReported(*this, std::move(outcome));
 }
 

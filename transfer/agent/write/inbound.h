@@ -4,78 +4,98 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <string>
-#include <string_view>
+#include <optional>
 
-#include "transfer/agent/flow/buffer_scheduler.h"
-#include "transfer/agent/link/link.h"
+#include "transfer/agent/flow/dispatcher.h"
+#include "transfer/agent/link/peer.h"
 #include "transfer/agent/write/grant.h"
-#include "transfer/agent/write/header_budget.h"
+#include "transfer/agent/write/incoming_header.h"
 #include "transfer/protocol/receive_machine.h"
+#include "transfer/protocol/tag_registry.h"
 
 namespace kvf {
 
 // Drives one write's ReceiveMachine: turns its actions into receives and
 // copies, and their completions into its events.
-class Inbound final : public BufferScheduler::Taker {
+class Inbound final : public Peer::Transfer, private Dispatcher::Client {
  public:
   class Owner {
    public:
     virtual ~Owner() = default;
     // Whether the destination is ready, and no stopped write can still land.
     virtual bool MayLand(const Inbound& write) const = 0;
-    virtual const GrantTerms& TermsOf(const Inbound& write) const = 0;
+    // Finds and checks where the write lands, now that its header is whole.
+    // `then` runs later, on the loop.
+    virtual void Locate(Inbound& write,
+                        absl::AnyInvocable<void(PlannedList)> then) = 0;
+    // Null if a receive with that tag is posted, or a late chunk may carry it.
+    virtual TagRegistry::Claim ClaimTag(uint64_t tag) = 0;
+    virtual void Scatter(const Inbound& write, uint64_t chunk, CopyJob job,
+                         Copier::Callback then) = 0;
+    // It has stopped, but copies that it issued may still be landing.
+    virtual void OnDraining(Inbound& write) = 0;
     virtual void OnReported(Inbound& write, Outcome outcome) = 0;
     // The write may now be destroyed, though not from inside this call.
     virtual void OnDone(Inbound& write) = 0;
   };
 
-  Inbound(Context& context, Owner& owner, BufferScheduler& scheduler,
-          HeaderBudget& budget, Link& link, const IncomingWrite& write,
-          Control control);
+  Inbound(Peer& peer, const IncomingWrite& write, Control control, Owner& owner,
+          Reactor& reactor, Dispatcher& dispatcher);
   ~Inbound() override;
 
   const IncomingWrite& write() const { return write_; }
   const Token& token() const { return control_.token; }
+  const IncomingHeader& header() const { return header_; }
   bool running() const { return machine_.running(); }
-  bool draining() const { return machine_.draining(); }
 
-  void Start() { Apply(machine_.Start()); }
+  void Start();
   void OnMessage(const MessageBody& message) {
     Apply(machine_.OnMessage(message, now()));
   }
-  void OnLinkRetired(const absl::Status& cause) {
-    Apply(machine_.OnLinkRetired(cause, now()));
+  void OnConnectionRetired(const absl::Status& cause,
+                           Retirement /*why*/) override {
+    Apply(machine_.OnConnectionRetired(cause, now()));
   }
+  // Owner::MayLand may have changed.
+  void Reconsider() { flow_.SetWaiting(WantsBuffer()); }
   void Cancel(const absl::Status& cause) {
     Apply(machine_.Cancel(cause, now()));
   }
 
  private:
-  using Destination = absl::StatusOr<std::shared_ptr<const CopyList>>;
-
   struct Slot {
     Lease lease;
     OpId op = 0;
     uint64_t checksum = 0;
   };
+  struct Tag {
+    uint64_t value = 0;
+    uint32_t salt = 0;
+    TagRegistry::Claim claim;
+  };
+  // No tag is free for the next chunk.
+  struct TagWait {
+    Time since;
+    Time retry_at;
+  };
 
-  bool WantsBuffer() const override {
-    return machine_.next_chunk().has_value();
-  }
-  size_t buffers_held() const override { return machine_.chunks_in_flight(); }
+  void OnAdmitted() override;
   bool TakeBuffer() override;
 
-  Time now() const { return context_.reactor.now(); }
-  std::string_view header() const;
+  Time now() const { return reactor_.now(); }
+  bool WantsBuffer() const;
   ChunkIdentity IdentityOf(uint64_t chunk) const;
-  absl::StatusOr<bool> TryTakeBuffer(uint64_t chunk);
-  absl::StatusOr<bool> PostReceive(uint64_t chunk, Lease& lease);
+  absl::StatusOr<bool> StageRider();
+  absl::StatusOr<bool> PostReceive(uint64_t chunk);
+  std::optional<Tag> FindTag(uint64_t chunk);
+  absl::Status WaitForTag(uint64_t chunk);
   void OnReceived(uint64_t chunk, const BackendEvent& event);
-  void OnValidated(Destination destination);
+  void OnLocated(PlannedList destination);
 
   void Apply(ReceiveActions actions);
-  void Do(action::Say& say) { link_.Say(write_.transfer, std::move(say.body)); }
+  void Do(action::Say& say) {
+    peer().Say(write_.transfer, std::move(say.body));
+  }
   void Do(const action::Validate& validate);
   void Do(const action::Absorb& absorb);
   void Do(const action::Scatter& scatter);
@@ -84,22 +104,22 @@ class Inbound final : public BufferScheduler::Taker {
   void Do(const action::Quarantine& quarantine);
   void Do(const action::Report& report);
 
-  Context& context_;
   Owner& owner_;
-  Link& link_;
-  Link::Hold hold_;
+  Reactor& reactor_;
+  Transport& transport_;
   IncomingWrite write_;
   Control control_;
-  uint64_t generation_;
   ChunkPlan plan_;
+  IncomingHeader header_;
   ReceiveMachine machine_;
+  Dispatcher::Flow flow_;
   Reactor::Timer timer_;
 
-  HeaderBudget::Claim header_claim_;
-  std::shared_ptr<char[]> streamed_header_;
   std::shared_ptr<const CopyList> destination_;
   std::map<uint64_t, Slot> slots_;
-  bool told_owner_ = false;
+  std::optional<TagWait> tag_wait_;
+  bool told_of_draining_ = false;
+  bool told_of_end_ = false;
 
   Time started_;
   Time validation_started_;

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "transfer/base/check.h"
+
 namespace kvf {
 namespace {
 
@@ -11,44 +13,54 @@ namespace {
 constexpr uint64_t kLargestRider = 64 << 10;
 constexpr uint64_t kLargestRiderBesideSharedStaging = 8 << 10;
 
-bool PayloadRides(const WriteRequest& request, const Link& link) {
+bool PayloadRides(const WriteRequest& request, const Peer& peer) {
   const uint64_t bytes = request.source->bytes();
-  const uint64_t largest = link.transport().traits().shares_staging
+  const uint64_t largest = peer.rail().transport().traits().shares_staging
                                ? kLargestRiderBesideSharedStaging
                                : kLargestRider;
-  return bytes > 0 && bytes <= std::min(largest, link.chunk_bytes()) &&
-         request.header.bytes.size() + bytes <= link.control_room();
+  return bytes > 0 && bytes <= std::min(largest, peer.terms().chunk_bytes) &&
+         request.header.bytes.size() + bytes <= peer.terms().control_room;
+}
+
+// A rider takes no credit, so its cap need not make it small.
+uint64_t ChunkBytes(const WriteRequest& request, const Peer& peer) {
+  return !request.pacer || PayloadRides(request, peer)
+             ? peer.terms().chunk_bytes
+             : std::min(peer.terms().chunk_bytes, request.pacer->chunk_bytes());
 }
 
 }  // namespace
 
-Outbound::Outbound(Context& context, Owner& owner, BufferScheduler& scheduler,
-                   Link& link, WriteId id, WriteRequest request)
-    : Taker(scheduler, link.peer(), request.low_priority,
-            request.pacer != nullptr),
-      context_(context),
+Outbound::Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
+                   Reactor& reactor, Dispatcher& dispatcher, Copier& copier)
+    : Transfer(peer),
       owner_(owner),
-      link_(link),
-      hold_(link, true),
+      reactor_(reactor),
+      copier_(copier),
       id_(id),
       request_(std::move(request)),
-      header_rides_(request_.header.bytes.size() <= link.control_room()),
-      payload_rides_(PayloadRides(request_, link)),
+      chunk_bytes_(ChunkBytes(request_, peer)),
+      header_rides_(request_.header.bytes.size() <= peer.terms().control_room),
+      payload_rides_(PayloadRides(request_, peer)),
       plan_(header_rides_ ? 0 : request_.header.bytes.size(),
-            request_.source->bytes(), link.chunk_bytes()),
-      machine_({plan_, payload_rides_, context.options.max_in_flight_ops,
-                request_.deadline, context.settle_timeout()}),
-      timer_(context.reactor,
-             [this] {
-               context_.buffers_changed = true;
-               Apply(machine_.OnTimer(now()));
-             }),
+            request_.source->bytes(), chunk_bytes_),
+      machine_({plan_, payload_rides_, dispatcher.limits().window,
+                request_.deadline, peer.settle_timeout()}),
+      flow_(dispatcher, *this,
+            {.peer = peer.id(),
+             .supply =
+                 gathers_in_place() ? Supply::kInPlace : Supply::kSendBuffer,
+             .flow_class =
+                 FlowClassOf(request_.low_priority, request_.pacer != nullptr),
+             .large = plan_.chunks() > 1,
+             .session = request_.session}),
+      timer_(reactor, [this] { Apply(machine_.OnTimer(now())); }),
       started_(now()) {
   timer_.Set(machine_.next_timer());
 }
 
 Outbound::~Outbound() {
-  for (const auto& [chunk, slot] : slots_) link_.AbandonChunk(slot.op);
+  for (const auto& [chunk, slot] : slots_) peer().rail().AbandonChunk(slot.op);
 }
 
 bool Outbound::PollReady() {
@@ -58,76 +70,93 @@ bool Outbound::PollReady() {
     request_.ready = nullptr;
     if (!fired->ok()) Cancel(Annotate(*fired, "while waiting for the source"));
   }
+  if (running() && flow_.RequestAdmission()) OnAdmitted();
   return true;
 }
 
-void Outbound::Admit(TransferId transfer) {
-  transfer_ = transfer;
+void Outbound::OnAdmitted() {
+  if (!running()) return;
+  transfer_ = owner_.OnAdmitted(*this);
   timings_.admission = now() - started_;
   Apply(machine_.Admit());
 }
 
 bool Outbound::TakeBuffer() {
   const SendMachine::Fill fill = machine_.next_fill().value();
-  const ChunkPlan::Chunk chunk = plan_[fill.chunk];
-  if (!PaceAllows(chunk)) return false;
-  absl::StatusOr<Slot> room = FindRoom(fill, chunk.length);
+  absl::StatusOr<Slot> room = FindRoom(fill);
   if (!room.ok()) {
     Cancel(Annotate(room.status(), "while finding staging"));
     return true;
   }
   if (!room->memory) return false;
 
-  paid_at_.reset();
   const Slot& slot = slots_[fill.chunk] = *std::move(room);
+  paid_at_.reset();
+  flow_.NoteTaken();
   machine_.BeginFill();
+  const ChunkPlan::Chunk chunk = plan_[fill.chunk];
   if (chunk.header) {
     std::memcpy(slot.memory->data() + kChunkMarkBytes,
-                request_.header.bytes.data() + chunk.position, chunk.length);
+                request_.header.bytes.data() + chunk.position,
+                chunk.logical_length);
     Apply(machine_.OnFilled(fill.chunk, absl::OkStatus(), now()));
-    return true;
+  } else {
+    Gather(slot);
+    Apply({});
   }
-  const bool loop_is_sending =
-      chunk.position > 0 && link_.transport().traits().sending_is_the_limit;
-  context_.copier.Submit({.direction = CopyJob::Direction::kGather,
-                          .list = request_.source,
-                          .position = chunk.position,
-                          .length = chunk.length,
-                          .staging = slot.memory,
-                          .staging_offset = kChunkMarkBytes,
-                          .staging_is_shared = !slot.lease,
-                          .loop_is_busy = loop_is_sending,
-                          .with_checksum = link_.checksum()},
-                         [this, index = fill.chunk](const CopyDone& done) {
-                           OnGathered(index, done);
-                         });
   return true;
 }
 
-bool Outbound::PaceAllows(const ChunkPlan::Chunk& chunk) {
-  if (!request_.pacer || chunk.header) return true;
-  if (!paid_at_) paid_at_ = request_.pacer->Reserve(chunk.length, now());
+// The next chunk is paid for while it waits for its credit, so that the credit
+// lies idle for as little as it can.
+bool Outbound::PaceAllows() {
+  const uint64_t next = machine_.chunks_begun();
+  if (!request_.pacer || transfer_ == 0 || !running() ||
+      next == plan_.chunks() || plan_[next].header)
+    return true;
+  if (!paid_at_)
+    paid_at_ = request_.pacer->Reserve(plan_[next].wire_length, now());
   if (now() >= *paid_at_) return true;
   timer_.SetNoLaterThan(*paid_at_);
   return false;
 }
 
-absl::StatusOr<Outbound::Slot> Outbound::FindRoom(const SendMachine::Fill& fill,
-                                                  uint64_t length) {
-  Slot slot;
-  if (link_.transport().traits().shares_staging && !payload_rides_) {
-    slot.peer_memory = fill.peer_memory;
-    KVF_ASSIGN_OR_RETURN(slot.memory, link_.MapPeerMemory(fill.peer_memory));
-    if (slot.memory->size() < length + kChunkOverheadBytes) {
+absl::StatusOr<Outbound::Slot> Outbound::FindRoom(
+    const SendMachine::Fill& fill) {
+  Rail& rail = peer().rail();
+  Slot slot{.fill = fill};
+  if (gathers_in_place()) {
+    KVF_ASSIGN_OR_RETURN(slot.memory, rail.MapPeerBuffer(fill.peer_memory));
+    if (slot.memory->size() <
+        plan_[fill.chunk].wire_length + kChunkOverheadBytes) {
       return Error(KVF_CORRUPTED,
                    "the receiver credited a buffer that is too small");
     }
     return slot;
   }
-  KVF_ASSIGN_OR_RETURN(
-      slot.lease, context_.send_pool.Acquire(link_.transport().home(), peer()));
+  KVF_ASSIGN_OR_RETURN(slot.lease, flow_.Acquire(rail.transport().domain()));
   if (slot.lease) slot.memory = slot.lease.buffer()->memory();
   return slot;
+}
+
+void Outbound::Gather(const Slot& slot) {
+  KVF_CHECK(!reported() && !request_.ready);
+  const ChunkPlan::Chunk chunk = plan_[slot.fill.chunk];
+  const bool loop_is_sending =
+      chunk.position > 0 &&
+      peer().rail().transport().traits().sending_is_the_limit;
+  copier_.Submit({.direction = CopyJob::Direction::kGather,
+                  .list = request_.source,
+                  .position = chunk.position,
+                  .length = chunk.logical_length,
+                  .staging = slot.memory,
+                  .staging_offset = kChunkMarkBytes,
+                  .staging_is_shared = !slot.lease,
+                  .loop_is_busy = loop_is_sending,
+                  .with_checksum = peer().terms().checksum},
+                 [this, index = slot.fill.chunk](const CopyDone& done) {
+                   OnGathered(index, done);
+                 });
 }
 
 void Outbound::OnGathered(uint64_t chunk, const CopyDone& done) {
@@ -138,7 +167,7 @@ void Outbound::OnGathered(uint64_t chunk, const CopyDone& done) {
   if (payload_rides_) {
     rider_ = std::make_shared<std::string>(
         reinterpret_cast<const char*>(slot.memory->data()) + kChunkMarkBytes,
-        request_.source->bytes());
+        plan_[chunk].wire_length);
     rider_checksum_ = done.checksum;
   }
   Apply(machine_.OnFilled(chunk, done.status, now()));
@@ -146,106 +175,93 @@ void Outbound::OnGathered(uint64_t chunk, const CopyDone& done) {
 
 void Outbound::Trace(Timeline::Stage stage, uint64_t chunk, Time begin,
                      Time end) const {
-  if (Timeline* timeline = context_.platform.timeline)
-    timeline->Add({stage, begin, end, request_.name, transfer_, chunk,
-                   plan_[chunk].length});
+  owner_.OnStage({stage, begin, end, request_.name, transfer_, chunk,
+                  plan_[chunk].logical_length});
 }
 
 void Outbound::Apply(SendActions actions) {
   for (auto& action : actions)
     std::visit([this](auto& one) { Do(one); }, action);
+  flow_.SetWaiting(PaceAllows() && machine_.next_fill().has_value());
   if (machine_.done()) {
     timer_.Set(kNever);
-    if (!std::exchange(told_owner_, true)) owner_.OnDone(*this);
+    if (!std::exchange(told_of_end_, true)) owner_.OnDone(*this);
     return;
   }
   timer_.SetNoLaterThan(machine_.next_timer());
-  if (WantsBuffer()) {
-    Queue();
-    context_.buffers_changed = true;
-  }
 }
 
 void Outbound::Do(action::Say& say) {
   if (auto* abort = std::get_if<Abort>(&say.body))
     abort->live = owner_.LiveBefore(*this);
-  link_.Say(transfer_, std::move(say.body));
+  peer().Say(transfer_, std::move(say.body));
 }
 
 void Outbound::Do(const action::Announce& announce) {
-  WriteHeader& header = request_.header;
-  if (!header_rides_ && header.digest.empty())
-    header.digest = context_.authenticator.Digest(header.bytes);
+  const WriteHeader& header = request_.header;
   if (!announce.retry) wire_.Enter(now());
-  link_.Say(transfer_, Control{.live = owner_.LiveBefore(*this),
-                               .retry = announce.retry,
-                               .token = request_.token,
-                               .payload_bytes = request_.source->bytes(),
-                               .chunk_bytes = link_.chunk_bytes(),
-                               .timeout = machine_.deadline() - now(),
-                               .low_priority = request_.low_priority,
-                               .paced = request_.pacer != nullptr,
-                               .labelled = header.labelled,
-                               .destination_bytes = header.destination_bytes,
-                               .destination_weight = header.destination_weight,
-                               .notice_bytes = header.bytes.size() -
-                                               header.destination_bytes,
-                               .header = header_rides_ ? header.bytes : "",
-                               .header_digest = header.digest,
-                               .checksum = link_.checksum(),
-                               .payload = rider_,
-                               .payload_checksum = rider_checksum_});
+  peer().Say(transfer_, Control{.live = owner_.LiveBefore(*this),
+                                .retry = announce.retry,
+                                .token = request_.token,
+                                .payload_bytes = request_.source->bytes(),
+                                .chunk_bytes = chunk_bytes_,
+                                .timeout = machine_.deadline() - now(),
+                                .low_priority = request_.low_priority,
+                                .paced = request_.pacer != nullptr,
+                                .labelled = header.labelled,
+                                .destination_bytes = header.destination_bytes,
+                                .destination_weight = header.destination_weight,
+                                .notice_bytes = header.bytes.size() -
+                                                header.destination_bytes,
+                                .header = header_rides_ ? header.bytes : "",
+                                .header_digest = header.digest,
+                                .checksum = peer().terms().checksum,
+                                .payload = rider_,
+                                .payload_checksum = rider_checksum_});
 }
 
 void Outbound::Do(const action::Transmit& transmit) {
   Slot& slot = slots_.at(transmit.chunk);
-  const ChunkIdentity identity{context_.info.incarnation,
-                               peer(),
-                               link_.generation(),
-                               transfer_,
-                               transmit.chunk,
-                               plan_[transmit.chunk].length};
+  const ChunkPlan::Chunk chunk = plan_[transmit.chunk];
+  const ChunkIdentity identity =
+      peer().OutgoingChunk(transfer_, transmit.chunk, chunk.wire_length);
   SealChunk(identity, slot.checksum, slot.memory->data());
-  if (plan_[transmit.chunk].header)
-    context_.counters.message_bytes_sent += identity.length;
-  slot.op = link_.transport().NewOp();
-  link_.SendChunk({.op = slot.op,
-                   .tag = TagOf(identity, link_.transport().traits().tag_bits),
-                   .length = identity.length + kChunkOverheadBytes,
-                   .loan = {slot.lease.buffer()},
-                   .peer_memory = slot.peer_memory,
-                   .sent = [this, chunk = transmit.chunk,
-                            began = context_.platform.clock()] {
-                     Trace(Timeline::Stage::kWire, chunk, began,
-                           context_.platform.clock());
-                     Apply(machine_.OnTransmitted(chunk, now()));
-                   }});
+  if (chunk.header) owner_.OnHeaderSent(chunk.wire_length);
+  slot.op = peer().SendChunk(
+      {.tag = TagOf(identity, peer().rail().transport().traits().tag_bits,
+                    slot.fill.tag_salt),
+       .length = chunk.wire_length + kChunkOverheadBytes,
+       .buffer = slot.lease.buffer(),
+       .peer_memory = slot.fill.peer_memory,
+       .sent = [this, index = transmit.chunk, began = owner_.ReadClock()] {
+         Trace(Timeline::Stage::kWire, index, began, owner_.ReadClock());
+         Apply(machine_.OnTransmitted(index, now()));
+       }});
 }
 
 void Outbound::Do(const action::Recycle& recycle) {
-  Slot slot = std::move(slots_.extract(recycle.chunk).mapped());
+  Slot slot = TakeEntry(slots_, recycle.chunk);
   slot.memory = nullptr;
   slot.lease.Recycle();
+  flow_.NoteReturned();
 }
 
 void Outbound::Do(const action::Quarantine& quarantine) {
-  link_.AbandonChunk(slots_.at(quarantine.chunk).op);
-  slots_.erase(quarantine.chunk);
+  peer().rail().AbandonChunk(TakeEntry(slots_, quarantine.chunk).op);
+  flow_.NoteReturned();
 }
 
 void Outbound::Do(const action::Report& report) {
-  Outcome outcome{.status = Annotate(report.status, "peer ", link_.name()),
-                  .transport = link_.transport_name(),
+  KVF_CHECK(!reported());
+  Outcome outcome{.status = Annotate(report.status, "peer ", peer().name()),
+                  .transport = peer().transport_name(),
                   .timings = timings_};
   if (report.status.ok()) outcome.bytes = request_.source->bytes();
   outcome.timings.total = now() - started_;
   outcome.timings.wire =
       std::max(wire_.total(now()) - timings_.gather, Duration::zero());
-  context_.counters.bytes_sent += outcome.bytes;
   request_.ready = nullptr;
-  context_.reactor.Defer(
-      [done = std::exchange(request_.done, nullptr),
-       outcome = std::move(outcome)]() mutable { done(std::move(outcome)); });
+  owner_.OnReported(std::move(outcome), std::exchange(request_.done, nullptr));
 }
 
 }  // namespace kvf

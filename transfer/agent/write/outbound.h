@@ -7,8 +7,9 @@
 #include <optional>
 #include <string>
 
-#include "transfer/agent/flow/buffer_scheduler.h"
-#include "transfer/agent/link/link.h"
+#include "transfer/agent/flow/dispatcher.h"
+#include "transfer/agent/link/peer.h"
+#include "transfer/agent/telemetry/timeline.h"
 #include "transfer/agent/write/write_request.h"
 #include "transfer/protocol/send_machine.h"
 
@@ -16,36 +17,41 @@ namespace kvf {
 
 // Drives one write's SendMachine: turns its actions into copies and sends, and
 // their completions into its events.
-class Outbound final : public BufferScheduler::Taker {
+class Outbound final : public Peer::Transfer, private Dispatcher::Client {
  public:
   class Owner {
    public:
     virtual ~Owner() = default;
+    // The write has its slot. Returns the id that it is announced under.
+    virtual TransferId OnAdmitted(Outbound& write) = 0;
     virtual LiveTransfers LiveBefore(const Outbound& write) const = 0;
+    // For the timeline only: the present time, not the loop's.
+    virtual Time ReadClock() const = 0;
+    virtual void OnStage(const Timeline::Span& span) = 0;
+    virtual void OnHeaderSent(uint64_t bytes) = 0;
+    virtual void OnReported(Outcome outcome, OutcomeCallback done) = 0;
     // The write may now be destroyed, though not from inside this call.
     virtual void OnDone(Outbound& write) = 0;
   };
 
-  Outbound(Context& context, Owner& owner, BufferScheduler& scheduler,
-           Link& link, WriteId id, WriteRequest request);
+  // A header that is too long for CONTROL has its digest.
+  Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
+           Reactor& reactor, Dispatcher& dispatcher, Copier& copier);
   ~Outbound() override;
 
   WriteId id() const { return id_; }
   TransferId transfer() const { return transfer_; }  // 0 until admitted.
-  Incarnation peer() const { return link_.peer(); }
   bool running() const { return machine_.running(); }
   bool reported() const { return request_.done == nullptr; }
-  bool background() const { return request_.low_priority || request_.pacer; }
-  bool large() const { return plan_.chunks() > 1; }
 
-  // Whether the source's fence has fired. If it has failed, so does the write.
+  // Once the source's fence has fired, this asks for a slot and returns true.
+  // If the fence has failed, so does the write.
   bool PollReady();
-  void Admit(TransferId transfer);
   void OnMessage(const MessageBody& message) {
     Apply(machine_.OnMessage(message, now()));
   }
-  void OnLinkRetired(const absl::Status& cause, Retirement why) {
-    Apply(machine_.OnLinkRetired(cause, why, now()));
+  void OnConnectionRetired(const absl::Status& cause, Retirement why) override {
+    Apply(machine_.OnConnectionRetired(cause, why, now()));
   }
   void Cancel(const absl::Status& cause) {
     Apply(machine_.Cancel(cause, now()));
@@ -58,18 +64,21 @@ class Outbound final : public BufferScheduler::Taker {
   struct Slot {
     Lease lease;  // Empty if `memory` is the receiver's.
     std::shared_ptr<StagingMemory> memory;
-    MemoryId peer_memory = 0;
+    SendMachine::Fill fill{};
     uint64_t checksum = 0;
     OpId op = 0;
   };
 
-  bool WantsBuffer() const override { return machine_.next_fill().has_value(); }
-  size_t buffers_held() const override { return machine_.chunks_in_flight(); }
+  void OnAdmitted() override;
   bool TakeBuffer() override;
 
-  Time now() const { return context_.reactor.now(); }
-  bool PaceAllows(const ChunkPlan::Chunk& chunk);
-  absl::StatusOr<Slot> FindRoom(const SendMachine::Fill& fill, uint64_t length);
+  Time now() const { return reactor_.now(); }
+  bool gathers_in_place() const {
+    return peer().rail().transport().traits().shares_staging && !payload_rides_;
+  }
+  bool PaceAllows();
+  absl::StatusOr<Slot> FindRoom(const SendMachine::Fill& fill);
+  void Gather(const Slot& slot);
   void OnGathered(uint64_t chunk, const CopyDone& done);
   void Trace(Timeline::Stage stage, uint64_t chunk, Time begin, Time end) const;
 
@@ -81,16 +90,17 @@ class Outbound final : public BufferScheduler::Taker {
   void Do(const action::Quarantine& quarantine);
   void Do(const action::Report& report);
 
-  Context& context_;
   Owner& owner_;
-  Link& link_;
-  Link::Hold hold_;
+  Reactor& reactor_;
+  Copier& copier_;
   WriteId id_;
   WriteRequest request_;
+  uint64_t chunk_bytes_;
   bool header_rides_;
   bool payload_rides_;
   ChunkPlan plan_;
   SendMachine machine_;
+  Dispatcher::Flow flow_;
   Reactor::Timer timer_;
 
   TransferId transfer_ = 0;
@@ -98,7 +108,7 @@ class Outbound final : public BufferScheduler::Taker {
   std::shared_ptr<const std::string> rider_;
   uint64_t rider_checksum_ = 0;
   std::optional<Time> paid_at_;  // When the next chunk may go.
-  bool told_owner_ = false;
+  bool told_of_end_ = false;
 
   Time started_;
   Timings timings_;

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "transfer/base/check.h"
 #include "transfer/plan/limits.h"
 
 namespace kvf {
@@ -16,6 +17,7 @@ void Receiver::OpenGrant(const Token& token, GrantTerms terms) {
 void Receiver::CloseGrant(const Token& token, const absl::Status& cause,
                           Task closed) {
   Grant& grant = grants_.at(token);
+  KVF_CHECK(grant.closed == nullptr);
   fenced_.erase(token);
   Refuse(grant, cause);
   grant.terms.ready = nullptr;
@@ -23,22 +25,15 @@ void Receiver::CloseGrant(const Token& token, const absl::Status& cause,
   FinishClosing(token);
 }
 
-void Receiver::OnMessage(Link& link, TransferId transfer, MessageBody message) {
+void Receiver::OnMessage(Peer& peer, TransferId transfer, MessageBody message) {
   if (auto* control = std::get_if<Control>(&message))
-    return OnControl(link, transfer, std::move(*control));
+    return OnControl(peer, transfer, std::move(*control));
   if (const auto* abort = std::get_if<Abort>(&message)) {
     // It may have overtaken its CONTROL, which must then be ignored.
-    link.ledger().Observe(transfer, abort->live);
-    link.Say(transfer, AbortAck{});
+    peer.ledger().Observe(transfer, abort->live);
+    peer.Say(transfer, AbortAck{});
   }
-  if (Inbound* write = Find(link.peer(), transfer)) write->OnMessage(message);
-}
-
-void Receiver::OnLinkRetired(const Link& link, const absl::Status& cause) {
-  const auto lane = lanes_.find(link.peer());
-  if (lane == lanes_.end()) return;
-  for (const auto& [transfer, write] : lane->second)
-    write->OnLinkRetired(cause);
+  if (Inbound* write = Find(peer.id(), transfer)) write->OnMessage(message);
 }
 
 void Receiver::PollFences() {
@@ -49,64 +44,107 @@ void Receiver::PollFences() {
     const absl::Status status =
         Annotate(*fired, "while waiting for the destination");
     if (!status.ok()) Refuse(grant, status);
-    context_.reactor.Defer(
+    reactor_.Defer(
         [owner = grant.terms.owner, status] { owner->OnReady(status); });
     grant.terms.ready = nullptr;
-    context_.buffers_changed = true;
+    for (const auto& [key, write] : grant.writes) write->Reconsider();
     return true;
   });
 }
 
 bool Receiver::MayLand(const Inbound& write) const {
-  if (TermsOf(write).ready) return false;
   // A failed write's last copies must not land on top of its replacement.
-  return std::ranges::none_of(
-      lanes_.at(write.write().peer),
-      [](const auto& other) { return other.second->draining(); });
+  return !grants_.at(write.token()).terms.ready &&
+         writes_.at(write.write().peer).draining.empty();
+}
+
+void Receiver::Locate(Inbound& write,
+                      absl::AnyInvocable<void(PlannedList)> then) {
+  auto resolve_label = [this, &write,
+                        then = std::move(then)](PlannedList checked) mutable {
+    if (!checked.ok() || !write.header().labelled() || !write.running())
+      return then(std::move(checked));
+    absl::StatusOr<ListJob> job =
+        grants_.at(write.token())
+            .terms.owner->Resolve(write.write(), write.header().destination());
+    job.ok() ? planner_.Run(*std::move(job), std::move(then))
+             : then(job.status());
+  };
+  reactor_.Defer(
+      [this,
+       check = write.header().Check(grants_.at(write.token()).terms.territory,
+                                    self_.authenticator),
+       next = std::move(resolve_label)]() mutable {
+        planner_.Run(std::move(check), std::move(next));
+      });
+}
+
+void Receiver::Scatter(const Inbound& write, uint64_t chunk, CopyJob job,
+                       Copier::Callback then) {
+  const Grant& grant = grants_.at(write.token());
+  KVF_CHECK(grant.refusal.ok() && !grant.terms.ready);
+  if (timeline_ != nullptr) {
+    then = [this, &grant, transfer = write.write().transfer, chunk,
+            bytes = job.length,
+            then = std::move(then)](const CopyDone& done) mutable {
+      timeline_->Add({Timeline::Stage::kScatter, done.started, done.finished,
+                      grant.terms.name, transfer, chunk, bytes});
+      then(done);
+    };
+  }
+  copier_.Submit(std::move(job), std::move(then));
+}
+
+void Receiver::OnDraining(Inbound& write) {
+  writes_.at(write.write().peer).draining.insert(write.write().transfer);
 }
 
 void Receiver::OnReported(Inbound& write, Outcome outcome) {
+  const IncomingWrite& ended = write.write();
+  counters_.CountReceived(outcome.bytes);
   Grant& grant = grants_.at(write.token());
-  grant.writes.erase({write.write().peer, write.write().transfer});
-  context_.buffers_changed = true;
-  context_.reactor.Defer([owner = grant.terms.owner, ended = write.write(),
-                          outcome = std::move(outcome)]() mutable {
+  TakeEntry(grant.writes, {ended.peer, ended.transfer});
+  WritesFromPeer& others = writes_.at(ended.peer);
+  if (others.draining.erase(ended.transfer) > 0) {
+    for (const auto& [transfer, other] : others.all) other->Reconsider();
+  }
+  reactor_.Defer([owner = grant.terms.owner, ended,
+                  outcome = std::move(outcome)]() mutable {
     owner->OnWriteEnded(ended, std::move(outcome));
   });
   FinishClosing(write.token());
 }
 
 void Receiver::OnDone(Inbound& write) {
-  context_.reactor.Defer([this, ended = write.write()] {
-    Lane& lane = lanes_.at(ended.peer);
-    lane.erase(ended.transfer);
-    if (lane.empty()) lanes_.erase(ended.peer);
+  reactor_.Defer([this, ended = write.write()] {
+    WritesFromPeer& writes = writes_.at(ended.peer);
+    TakeEntry(writes.all, ended.transfer);
+    if (writes.all.empty()) writes_.erase(ended.peer);
     --live_writes_;
-    context_.buffers_changed = true;
   });
 }
 
 Inbound* Receiver::Find(Incarnation peer, TransferId transfer) const {
-  const auto lane = lanes_.find(peer);
-  if (lane == lanes_.end()) return nullptr;
-  const auto write = lane->second.find(transfer);
-  return write == lane->second.end() ? nullptr : write->second.get();
+  const auto writes = writes_.find(peer);
+  if (writes == writes_.end()) return nullptr;
+  const auto write = writes->second.all.find(transfer);
+  return write == writes->second.all.end() ? nullptr : write->second.get();
 }
 
-void Receiver::OnControl(Link& link, TransferId transfer, Control control) {
+void Receiver::OnControl(Peer& peer, TransferId transfer, Control control) {
   absl::Status refusal;
-  if (link.ledger().Observe(transfer, control.live)) {
-    StopSuperseded(link, transfer, control.live);
-    refusal = Accept(link, transfer, std::move(control));
-  } else if (const Inbound* write = Find(link.peer(), transfer);
+  if (peer.ledger().Observe(transfer, control.live)) {
+    StopSuperseded(peer, transfer, control.live);
+    refusal = Accept(peer, transfer, std::move(control));
+  } else if (const Inbound* write = Find(peer.id(), transfer);
              control.retry && (write == nullptr || !write->running())) {
     refusal = Error(KVF_PEER_LOST,
                     "the connection broke after the write had been accepted");
   }
-  if (!refusal.ok()) link.Say(transfer, Ready{.refusal = refusal});
+  if (!refusal.ok()) peer.Say(transfer, Ready{.refusal = refusal});
 }
 
-absl::Status Receiver::Accept(Link& link, TransferId transfer,
+absl::Status Receiver::Accept(Peer& peer, TransferId transfer,
                               Control control) {
   const auto found = grants_.find(control.token);
   if (found == grants_.end()) {
@@ -117,40 +155,35 @@ absl::Status Receiver::Accept(Link& link, TransferId transfer,
   }
   Grant& grant = found->second;
   KVF_RETURN_IF_ERROR(grant.refusal);
-  if (control.chunk_bytes > link.chunk_bytes()) {
+  if (control.chunk_bytes > peer.terms().chunk_bytes) {
     return Invalid("chunks of ", control.chunk_bytes,
-                   " bytes are over this side's ", link.chunk_bytes());
+                   " bytes are over this side's ", peer.terms().chunk_bytes);
   }
-  if (context_.options.checksum && !control.checksum)
+  if (self_.info.checksum && !control.checksum)
     return Invalid("this side requires checksums");
   if (control.labelled && control.destination_bytes > kMaxAuxBytes)
     return Invalid("the label is too long");
-  // Beyond the sender's slots, some may still be settling here.
-  if (const auto lane = lanes_.find(link.peer());
-      live_writes_ >= kMaxLiveOps ||
-      (lane != lanes_.end() && lane->second.size() >= 4 * kWritesPerPeer)) {
-    return Error(KVF_RESOURCE_EXHAUSTED,
-                 "the receiver has too many writes under way");
-  }
-  const IncomingWrite incoming{link.peer(), transfer, control.payload_bytes,
+  KVF_RETURN_IF_ERROR(dispatcher_.CheckRoomForIncoming(peer.id()));
+  const IncomingWrite incoming{peer.id(), transfer, control.payload_bytes,
                                control.notice_bytes};
   KVF_RETURN_IF_ERROR(grant.terms.owner->Admit(incoming));
 
   Owner& owner = *this;
-  auto& write = lanes_[link.peer()][transfer];
-  write = std::make_unique<Inbound>(context_, owner, scheduler_, header_budget_,
-                                    link, incoming, std::move(control));
+  auto& write = writes_[peer.id()].all[transfer];
+  KVF_CHECK(write == nullptr);
+  write = std::make_unique<Inbound>(peer, incoming, std::move(control), owner,
+                                    reactor_, dispatcher_);
   ++live_writes_;
-  grant.writes[{link.peer(), transfer}] = write.get();
+  grant.writes[{peer.id(), transfer}] = write.get();
   write->Start();
   return absl::OkStatus();
 }
 
-void Receiver::StopSuperseded(const Link& link, TransferId transfer,
+void Receiver::StopSuperseded(const Peer& peer, TransferId transfer,
                               const LiveTransfers& live) {
-  const auto lane = lanes_.find(link.peer());
-  if (lane == lanes_.end()) return;
-  for (const auto& [earlier, write] : lane->second) {
+  const auto writes = writes_.find(peer.id());
+  if (writes == writes_.end()) return;
+  for (const auto& [earlier, write] : writes->second.all) {
     if (earlier < transfer && write->running() &&
         !std::ranges::binary_search(live, earlier)) {
       write->Cancel(Error(KVF_CANCELLED, "the sender gave the write up"));
@@ -169,7 +202,7 @@ void Receiver::Refuse(Grant& grant, const absl::Status& cause) {
 void Receiver::FinishClosing(const Token& token) {
   const auto grant = grants_.find(token);
   if (grant->second.closed == nullptr || !grant->second.writes.empty()) return;
-  context_.reactor.Defer(std::move(grant->second.closed));
+  reactor_.Defer(std::move(grant->second.closed));
   closed_[token] = grant->second.refusal;
   closed_order_.push_back(token);
   grants_.erase(grant);

@@ -7,7 +7,10 @@
 #include <set>
 
 #include "absl/container/node_hash_map.h"
-#include "transfer/agent/flow/buffer_scheduler.h"
+#include "transfer/agent/loop/copier.h"
+#include "transfer/agent/loop/planner.h"
+#include "transfer/agent/telemetry/counters.h"
+#include "transfer/agent/telemetry/timeline.h"
 #include "transfer/agent/write/grant.h"
 #include "transfer/agent/write/inbound.h"
 
@@ -16,26 +19,36 @@ namespace kvf {
 // An agent's grants, and the writes coming into them. Loop thread only.
 class Receiver final : private Inbound::Owner {
  public:
-  explicit Receiver(Context& context)
-      : context_(context),
-        scheduler_(context.receive_pool, context.options.max_in_flight_ops) {}
+  // `timeline` is optional.
+  Receiver(const Identity& self, Reactor& reactor, Dispatcher& dispatcher,
+           Copier& copier, Planner& planner, TagRegistry& tags,
+           Counters& counters, Timeline* timeline)
+      : self_(self),
+        reactor_(reactor),
+        dispatcher_(dispatcher),
+        copier_(copier),
+        planner_(planner),
+        tags_(tags),
+        counters_(counters),
+        timeline_(timeline) {}
 
   void OpenGrant(const Token& token, GrantTerms terms);
   // Stops the grant's writes. `closed` runs, later, when none can land any
   // more. Each grant is closed exactly once.
   void CloseGrant(const Token& token, const absl::Status& cause, Task closed);
 
-  void OnMessage(Link& link, TransferId transfer, MessageBody message);
-  void OnLinkRetired(const Link& link, const absl::Status& cause);
+  void OnMessage(Peer& peer, TransferId transfer, MessageBody message);
   // Opens the way into the grants whose destinations have become ready.
   void PollFences();
-  void DealBuffers() { scheduler_.Serve(); }
 
   size_t live_writes() const { return live_writes_; }
   size_t grants() const { return grants_.size(); }
 
  private:
-  using Lane = std::map<TransferId, std::unique_ptr<Inbound>>;
+  struct WritesFromPeer {
+    std::map<TransferId, std::unique_ptr<Inbound>> all;
+    std::set<TransferId> draining;
+  };
 
   struct Grant {
     GrantTerms terms;
@@ -46,25 +59,35 @@ class Receiver final : private Inbound::Owner {
   };
 
   bool MayLand(const Inbound& write) const override;
-  const GrantTerms& TermsOf(const Inbound& write) const override {
-    return grants_.at(write.token()).terms;
+  void Locate(Inbound& write,
+              absl::AnyInvocable<void(PlannedList)> then) override;
+  TagRegistry::Claim ClaimTag(uint64_t tag) override {
+    return tags_.TryClaim(tag);
   }
+  void Scatter(const Inbound& write, uint64_t chunk, CopyJob job,
+               Copier::Callback then) override;
+  void OnDraining(Inbound& write) override;
   void OnReported(Inbound& write, Outcome outcome) override;
   void OnDone(Inbound& write) override;
 
   Inbound* Find(Incarnation peer, TransferId transfer) const;
-  void OnControl(Link& link, TransferId transfer, Control control);
-  absl::Status Accept(Link& link, TransferId transfer, Control control);
-  void StopSuperseded(const Link& link, TransferId transfer,
+  void OnControl(Peer& peer, TransferId transfer, Control control);
+  absl::Status Accept(Peer& peer, TransferId transfer, Control control);
+  void StopSuperseded(const Peer& peer, TransferId transfer,
                       const LiveTransfers& live);
   void Refuse(Grant& grant, const absl::Status& cause);
   void FinishClosing(const Token& token);
 
-  Context& context_;
-  BufferScheduler scheduler_;
-  HeaderBudget header_budget_;
+  const Identity& self_;
+  Reactor& reactor_;
+  Dispatcher& dispatcher_;
+  Copier& copier_;
+  Planner& planner_;
+  TagRegistry& tags_;
+  Counters& counters_;
+  Timeline* timeline_;
   absl::node_hash_map<Token, Grant> grants_;
-  absl::node_hash_map<Incarnation, Lane> lanes_;
+  absl::node_hash_map<Incarnation, WritesFromPeer> writes_;
   std::set<Token> fenced_;
   // Why the latest grants closed, so that a write that was on its way hears
   // why.

@@ -3,20 +3,19 @@
 #include <algorithm>
 #include <utility>
 
+#include "transfer/base/check.h"
+
 namespace kvf {
 
-WriteId Sender::Start(Link& link, WriteRequest request) {
+WriteId Sender::Start(Peer& peer, WriteRequest request) {
+  WriteHeader& header = request.header;
+  if (header.bytes.size() > peer.terms().control_room && header.digest.empty())
+    header.digest = self_.authenticator.Digest(header.bytes);
   const WriteId id = ++last_id_;
   Owner& owner = *this;
-  Outbound& write =
-      *(writes_[id] = std::make_unique<Outbound>(context_, owner, scheduler_,
-                                                 link, id, std::move(request)));
-  lanes_[link.peer()].writes.insert(id);
-  if (write.PollReady()) {
-    Enqueue(write);
-  } else {
-    fenced_.insert(id);
-  }
+  auto write = std::make_unique<Outbound>(peer, id, std::move(request), owner,
+                                          reactor_, dispatcher_, copier_);
+  if (!(writes_[id] = std::move(write))->PollReady()) fenced_.insert(id);
   return id;
 }
 
@@ -31,34 +30,18 @@ void Sender::Extend(WriteId id, Time deadline) {
 }
 
 void Sender::CancelAll(const absl::Status& cause) {
-  for (const auto& [peer, lane] : lanes_) {
-    for (const WriteId id : lane.writes) Cancel(id, cause);
-  }
+  for (const auto& [id, write] : writes_) write->Cancel(cause);
 }
 
-void Sender::OnMessage(const Link& link, TransferId transfer,
+void Sender::OnMessage(const Peer& peer, TransferId transfer,
                        const MessageBody& message) {
-  const auto lane = lanes_.find(link.peer());
-  if (lane == lanes_.end()) return;
-  const auto write = lane->second.admitted.find(transfer);
-  if (write != lane->second.admitted.end()) write->second->OnMessage(message);
-}
-
-void Sender::OnLinkRetired(const Link& link, const absl::Status& cause,
-                           Retirement why) {
-  const auto lane = lanes_.find(link.peer());
-  if (lane == lanes_.end()) return;
-  for (const WriteId id : lane->second.writes)
-    writes_.at(id)->OnLinkRetired(cause, why);
+  const auto write = admitted_.find({peer.id(), transfer});
+  if (write != admitted_.end()) write->second->OnMessage(message);
 }
 
 void Sender::PollFences() {
-  std::erase_if(fenced_, [this](WriteId id) {
-    Outbound& write = *writes_.at(id);
-    if (!write.PollReady()) return false;
-    Enqueue(write);
-    return true;
-  });
+  std::erase_if(fenced_,
+                [this](WriteId id) { return writes_.at(id)->PollReady(); });
 }
 
 bool Sender::all_reported() const {
@@ -66,58 +49,36 @@ bool Sender::all_reported() const {
       writes_, [](const auto& entry) { return entry.second->reported(); });
 }
 
-Sender::Kind Sender::KindOf(const Outbound& write) {
-  if (write.background()) return kBackground;
-  return write.large() ? kLarge : kSmall;
+TransferId Sender::OnAdmitted(Outbound& write) {
+  admitted_[{write.peer().id(), ++last_transfer_}] = &write;
+  return last_transfer_;
 }
 
 LiveTransfers Sender::LiveBefore(const Outbound& write) const {
   LiveTransfers live;
-  for (const auto& [transfer, other] : lanes_.at(write.peer()).admitted) {
-    if (transfer >= write.transfer()) break;
-    if (other->running()) live.push_back(transfer);
+  for (auto other = admitted_.lower_bound({write.peer().id(), 0});
+       other->second != &write; ++other) {
+    if (other->second->running()) live.push_back(other->first.second);
   }
+  // With more, the peer would refuse the message as malformed.
+  KVF_CHECK(live.size() < write.peer().terms().slots);
   return live;
 }
 
+void Sender::OnReported(Outcome outcome, OutcomeCallback done) {
+  counters_.CountSent(outcome.bytes);
+  reactor_.Defer(
+      [done = std::move(done), outcome = std::move(outcome)]() mutable {
+        done(std::move(outcome));
+      });
+}
+
 void Sender::OnDone(Outbound& write) {
-  context_.reactor.Defer([this, id = write.id()] { Remove(id); });
-}
-
-void Sender::Enqueue(Outbound& write) {
-  Lane& lane = lanes_.at(write.peer());
-  lane.waiting[KindOf(write)].insert(write.id());
-  AdmitWaiting(lane);
-}
-
-void Sender::AdmitWaiting(Lane& lane) {
-  constexpr std::array<size_t, kKinds> kSlots = {kWritesPerPeer - 16, 8, 8};
-  for (const Kind kind : {kSmall, kLarge, kBackground}) {
-    std::set<WriteId>& waiting = lane.waiting[kind];
-    while (!waiting.empty() && lane.slots_taken[kind] < kSlots[kind]) {
-      Outbound& write = *writes_.at(waiting.extract(waiting.begin()).value());
-      if (!write.running()) continue;
-      ++lane.slots_taken[kind];
-      lane.admitted[++last_transfer_] = &write;
-      write.Admit(last_transfer_);
-    }
-  }
-}
-
-void Sender::Remove(WriteId id) {
-  const std::unique_ptr<Outbound> write =
-      std::move(writes_.extract(id).mapped());
-  Lane& lane = lanes_.at(write->peer());
-  fenced_.erase(id);
-  lane.writes.erase(id);
-  lane.waiting[KindOf(*write)].erase(id);
-  lane.slots_taken[KindOf(*write)] -= lane.admitted.erase(write->transfer());
-  context_.buffers_changed = true;
-  if (lane.writes.empty()) {
-    lanes_.erase(write->peer());
-  } else {
-    AdmitWaiting(lane);
-  }
+  reactor_.Defer([this, id = write.id()] {
+    const std::unique_ptr<Outbound> ended = TakeEntry(writes_, id);
+    admitted_.erase({ended->peer().id(), ended->transfer()});
+    fenced_.erase(id);
+  });
 }
 
 }  // namespace kvf

@@ -12,11 +12,15 @@ constexpr uint64_t kMostNoticeBytes = uint64_t{16} << 20;
 
 }  // namespace
 
-StandingGrant::StandingGrant(Engine& engine, const Token& token,
+StandingGrant::StandingGrant(Receiver& receiver, Reactor& reactor,
+                             const Token& token,
                              std::shared_ptr<const Territory> territory,
                              std::shared_ptr<Fence> ready)
-    : engine_(engine), token_(token), territory_(std::move(territory)) {
-  engine_.receiver().OpenGrant(token_, {this, territory_, std::move(ready)});
+    : receiver_(receiver),
+      reactor_(reactor),
+      token_(token),
+      territory_(std::move(territory)) {
+  receiver_.OpenGrant(token_, {this, territory_, std::move(ready)});
 }
 
 uint64_t StandingGrant::Expect(Time deadline, OutcomeCallback done) {
@@ -28,7 +32,7 @@ uint64_t StandingGrant::Expect(Time deadline, OutcomeCallback done) {
               "the deadline passed while waiting for a write with a notice"));
   };
   Expectation& expectation =
-      expectations_.try_emplace(id, engine_.reactor(), expire).first->second;
+      expectations_.try_emplace(id, reactor_, expire).first->second;
   expectation.done = std::move(done);
   expectation.timer.Set(expectation.deadline = deadline);
   Match();
@@ -47,13 +51,13 @@ void StandingGrant::ExtendExpectation(uint64_t id, Time deadline) {
 }
 
 void StandingGrant::Close(const absl::Status& cause, Task closed) {
-  engine_.receiver().CloseGrant(
-      token_, absl::OkStatus(),
-      [this, cause, closed = std::move(closed)]() mutable {
-        while (!expectations_.empty())
-          CancelExpectation(expectations_.begin()->first, cause);
-        closed();
-      });
+  receiver_.CloseGrant(token_, absl::OkStatus(),
+                       [this, cause, closed = std::move(closed)]() mutable {
+                         while (!expectations_.empty())
+                           CancelExpectation(expectations_.begin()->first,
+                                             cause);
+                         closed();
+                       });
 }
 
 absl::Status StandingGrant::Admit(const IncomingWrite& write) {
@@ -68,12 +72,12 @@ absl::Status StandingGrant::Admit(const IncomingWrite& write) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::shared_ptr<const CopyList>> StandingGrant::Resolve(
-    const IncomingWrite& /*write*/, std::string_view label) {
+absl::StatusOr<ListJob> StandingGrant::Resolve(const IncomingWrite& /*write*/,
+                                               std::string_view label) {
   const auto bound = labels_.find(label);
   if (bound == labels_.end())
     return Error(KVF_NOT_GRANTED, "the grant has no label ", Quoted(label));
-  return bound->second;
+  return ListJob{.make = [list = bound->second] { return list; }};
 }
 
 void StandingGrant::OnWriteEnded(const IncomingWrite& write, Outcome outcome) {

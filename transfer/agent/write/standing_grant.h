@@ -9,8 +9,8 @@
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
-#include "transfer/agent/engine.h"
 #include "transfer/agent/write/grant.h"
+#include "transfer/agent/write/receiver.h"
 
 namespace kvf {
 
@@ -18,7 +18,7 @@ namespace kvf {
 // writes that have landed in it. Loop thread only.
 class StandingGrant final : public GrantOwner {
  public:
-  StandingGrant(Engine& engine, const Token& token,
+  StandingGrant(Receiver& receiver, Reactor& reactor, const Token& token,
                 std::shared_ptr<const Territory> territory,
                 std::shared_ptr<Fence> ready);
 
@@ -46,13 +46,14 @@ class StandingGrant final : public GrantOwner {
   };
 
   absl::Status Admit(const IncomingWrite& write) override;
-  absl::StatusOr<std::shared_ptr<const CopyList>> Resolve(
-      const IncomingWrite& write, std::string_view label) override;
+  absl::StatusOr<ListJob> Resolve(const IncomingWrite& write,
+                                  std::string_view label) override;
   void OnWriteEnded(const IncomingWrite& write, Outcome outcome) override;
   void Match();
   void ForgetNotice(uint64_t bytes);
 
-  Engine& engine_;
+  Receiver& receiver_;
+  Reactor& reactor_;
   Token token_;
   std::shared_ptr<const Territory> territory_;
   absl::flat_hash_map<std::string, std::shared_ptr<const CopyList>> labels_;

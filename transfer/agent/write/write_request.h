@@ -20,6 +20,14 @@ class Pacer {
   explicit Pacer(uint64_t bytes_per_second)
       : rate_(static_cast<double>(bytes_per_second)) {}
 
+  // A chunk's credit lies idle until the chunk is paid for, so chunks are small
+  // enough to be paid for soon.
+  uint64_t chunk_bytes() const {
+    constexpr double kSecondsAChunk = 0.02;
+    return std::max<uint64_t>(
+        256, static_cast<uint64_t>(rate_ * kSecondsAChunk) / 256 * 256);
+  }
+
   // When `bytes` more may go. They are paid for first, so that the cap holds
   // from the first chunk; a little lateness may be made up.
   Time Reserve(uint64_t bytes, Time now) {
@@ -56,6 +64,7 @@ struct WriteRequest {
   std::shared_ptr<Fence> ready;  // Optional, as is the pacer.
   std::shared_ptr<Pacer> pacer;
   bool low_priority = false;
+  uint64_t session = 0;  // Writes with one number, if not 0, share their turns.
   Time deadline;
   std::string name;  // For the timeline.
   OutcomeCallback done;

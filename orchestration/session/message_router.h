@@ -1,35 +1,35 @@
-#ifndef KVFERRY_ORCHESTRATION_SESSION_POST_OFFICE_H_
-#define KVFERRY_ORCHESTRATION_SESSION_POST_OFFICE_H_
+#ifndef KVFERRY_ORCHESTRATION_SESSION_MESSAGE_ROUTER_H_
+#define KVFERRY_ORCHESTRATION_SESSION_MESSAGE_ROUTER_H_
 
 #include <map>
 #include <string>
 #include <string_view>
 
-#include "orchestration/layout/cache.h"
 #include "orchestration/plane/plane.h"
 #include "orchestration/session/outbox.h"
 #include "transfer/agent/engine.h"
 
 namespace kvf {
 
-// What all of a transceiver's parts share, and their way to the plane.
-class PostOffice {
+// Gets session messages onto the plane: to the addresses that this rank dials,
+// and back to the ranks that have called it.
+class MessageRouter {
  public:
-  PostOffice(Engine& engine, Plane& plane, const Cache& cache);
+  MessageRouter(Engine& engine, Plane& plane, const RankLayout& layout);
 
-  Engine& engine() const { return engine_; }
-  Reactor& reactor() const { return engine_.reactor(); }
-  Time now() const { return engine_.reactor().now(); }
-  const Options& options() const { return engine_.context().options; }
-  Incarnation self() const { return engine_.context().info.incarnation; }
-  const Cache& cache() const { return cache_; }
   Plane& plane() const { return plane_; }
   Outbox& outbox() { return outbox_; }
-  RegisterRankInfo OwnInfo() const;
   // How long news of an ended session is still worth sending.
-  Time news_expiry() const { return now() + options().peer_timeout; }
+  Time news_expiry() const {
+    return engine_.now() + engine_.options().peer_timeout;
+  }
 
   void SendToDialled(const std::string& address, std::string_view bytes);
+  // Once each. The answer to a registration repeats its `sequence`.
+  void Register(const std::string& address, uint64_t sequence);
+  void AnswerRegistration(const std::string& route,
+                          const SessionEnvelope& asked,
+                          const absl::Status& refusal);
   // Once, as the answer to `asked`.
   void AnswerDialled(const std::string& address, const SessionEnvelope& asked,
                      SessionBody body);
@@ -47,12 +47,13 @@ class PostOffice {
     Time heard;
   };
 
-  void Count(std::string_view bytes);
+  void SendToCaller(const std::string& route, std::string_view bytes);
   void ForgetSilentCallers();
 
   Engine& engine_;
   Plane& plane_;
-  const Cache& cache_;
+  const RankLayout& layout_;
+  Incarnation self_;
   Outbox outbox_;
   std::map<Incarnation, Caller> callers_;
   Reactor::Timer sweep_;
@@ -60,4 +61,4 @@ class PostOffice {
 
 }  // namespace kvf
 
-#endif  // KVFERRY_ORCHESTRATION_SESSION_POST_OFFICE_H_
+#endif  // KVFERRY_ORCHESTRATION_SESSION_MESSAGE_ROUTER_H_

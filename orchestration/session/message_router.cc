@@ -1,0 +1,98 @@
+#include "orchestration/session/message_router.h"
+
+#include <utility>
+
+#include "orchestration/session/codec.h"
+#include "transfer/plan/limits.h"
+
+namespace kvf {
+namespace {
+
+constexpr Duration kCallerMemory = std::chrono::seconds(60);
+
+}  // namespace
+
+MessageRouter::MessageRouter(Engine& engine, Plane& plane,
+                             const RankLayout& layout)
+    : engine_(engine),
+      plane_(plane),
+      layout_(layout),
+      self_(engine.identity().info.incarnation),
+      outbox_(engine.reactor(), self_, engine.options().peer_timeout),
+      sweep_(engine.reactor(), [this] { ForgetSilentCallers(); }) {}
+
+void MessageRouter::SendToDialled(const std::string& address,
+                                  std::string_view bytes) {
+  engine_.counters().CountMessages(1, bytes.size());
+  plane_.SendToDialled(address, bytes);
+}
+
+void MessageRouter::Register(const std::string& address, uint64_t sequence) {
+  RegisterRankInfo info{.agent_info = engine_.identity().encoded_info,
+                        .layout = layout_};
+  SendToDialled(address,
+                EncodeSessionMessage({sequence, self_, 0, std::move(info)}));
+}
+
+void MessageRouter::AnswerRegistration(const std::string& route,
+                                       const SessionEnvelope& asked,
+                                       const absl::Status& refusal) {
+  AnswerCaller(
+      route, asked,
+      RegisterRankInfo{refusal, engine_.identity().encoded_info, layout_});
+}
+
+void MessageRouter::AnswerDialled(const std::string& address,
+                                  const SessionEnvelope& asked,
+                                  SessionBody body) {
+  SendToDialled(address, EncodeSessionMessage({asked.sequence, self_,
+                                               asked.source, std::move(body)}));
+}
+
+void MessageRouter::AnswerCaller(const std::string& route,
+                                 const SessionEnvelope& asked,
+                                 SessionBody body) {
+  SendToCaller(route, EncodeSessionMessage({asked.sequence, self_, asked.source,
+                                            std::move(body)}));
+}
+
+absl::Status MessageRouter::NoteCaller(Incarnation caller,
+                                       const std::string& route) {
+  if (callers_.size() >= 2 * kMaxPeers && !callers_.contains(caller)) {
+    return Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxPeers,
+                 " peers is reached");
+  }
+  callers_[caller] = {route, engine_.now()};
+  sweep_.SetNoLaterThan(engine_.now() + kCallerMemory);
+  return absl::OkStatus();
+}
+
+void MessageRouter::TellCaller(Incarnation caller, SessionFailure failure) {
+  // The route is looked up each time, because a caller that reconnects gets a
+  // new one.
+  const auto send = [this, caller](std::string_view bytes) {
+    const auto found = callers_.find(caller);
+    if (found != callers_.end()) SendToCaller(found->second.route, bytes);
+  };
+  outbox_.Post({.target = caller,
+                .body = std::move(failure),
+                .send = send,
+                .expiry = news_expiry()});
+}
+
+void MessageRouter::SendToCaller(const std::string& route,
+                                 std::string_view bytes) {
+  engine_.counters().CountMessages(1, bytes.size());
+  plane_.SendToCaller(route, bytes);
+}
+
+// One that waits for a session holds its peer, and so is kept.
+void MessageRouter::ForgetSilentCallers() {
+  std::erase_if(callers_, [this](const auto& entry) {
+    return engine_.now() >= entry.second.heard + kCallerMemory &&
+           engine_.peers().Find(entry.first) == nullptr;
+  });
+  if (!callers_.empty()) sweep_.Set(engine_.now() + kCallerMemory);
+}
+
+}  // namespace kvf

@@ -1,0 +1,39 @@
+#include "transfer/agent/link/pair_terms.h"
+
+#include <algorithm>
+
+#include "transfer/backends/backend.h"
+#include "transfer/protocol/chunk_frame.h"
+#include "transfer/protocol/codec.h"
+
+namespace kvf {
+
+PairTerms PairTerms::Between(const Identity& self, const AgentInfo& peer,
+                             const std::string& backend) {
+  const auto entry_of = [&](const AgentInfo& info) {
+    return std::ranges::find(info.backends, backend,
+                             &AgentInfo::BackendAddress::name);
+  };
+  const uint64_t longest = std::min(entry_of(self.info)->max_message_bytes,
+                                    entry_of(peer)->max_message_bytes);
+  PairTerms terms{
+      .features = Features::FromNames(self.info.features) &
+                  Features::FromNames(peer.features),
+      .peer_address = entry_of(peer)->address,
+      .chunk_bytes = std::min({self.info.chunk_bytes, peer.chunk_bytes,
+                               longest - kChunkOverheadBytes}),
+      .checksum = self.info.checksum || peer.checksum,
+      .bundle_bytes = std::min<uint64_t>(longest, kControlBufferBytes)};
+  // CONTROL lists the live writes, so many of them need a full-sized frame.
+  terms.slots = terms.features.Has(Feature::kManyWrites) &&
+                        terms.bundle_bytes == kControlBufferBytes
+                    ? kManyWritesPerPeer
+                    : kWritesPerPeer;
+  const size_t overhead = kFrameOverheadBytes + self.encoded_info.size() +
+                          (terms.slots - kWritesPerPeer) * kLiveTransferBytes;
+  terms.control_room =
+      terms.bundle_bytes - std::min(terms.bundle_bytes, overhead);
+  return terms;
+}
+
+}  // namespace kvf

@@ -1,0 +1,189 @@
+#ifndef KVFERRY_TRANSFER_AGENT_LINK_PEER_H_
+#define KVFERRY_TRANSFER_AGENT_LINK_PEER_H_
+
+#include <cstdint>
+#include <functional>
+#include <list>
+#include <memory>
+#include <string>
+
+#include "transfer/agent/flow/dispatcher.h"
+#include "transfer/agent/link/identity.h"
+#include "transfer/agent/link/message_queue.h"
+#include "transfer/agent/link/pair_terms.h"
+#include "transfer/agent/link/rail.h"
+#include "transfer/protocol/chunk_frame.h"
+#include "transfer/protocol/liveness.h"
+#include "transfer/protocol/send_machine.h"
+#include "transfer/protocol/transfer_ledger.h"
+
+namespace kvf {
+
+// One life of another agent: who it is, what was agreed with it, whether it
+// lives, and the transfers under way with it. Its rail may be replaced any
+// number of times. The two sides count those generations together: either may
+// retire one, and the other follows when it sees the next. Loop thread only.
+class Peer {
+ public:
+  class Owner {
+   public:
+    virtual ~Owner() = default;
+    virtual std::unique_ptr<Rail> NewRail(Transport& transport,
+                                          const std::string& address,
+                                          std::function<void()> on_change) = 0;
+    // Flush() is due before the loop copies or sleeps.
+    virtual void OnBacklog(Peer& peer) = 0;
+    virtual void OnSent(const MessageQueue::Bundle& bundle) = 0;
+    virtual void OnRetired() = 0;
+    // It has been unused for long, and may be destroyed.
+    virtual void OnForgettable(Peer& peer) = 0;
+  };
+
+  // What survives a peer that is forgotten.
+  struct History {
+    uint64_t generation = 0;
+    TransferId highest_transfer = 0;
+  };
+
+  // Keeps the peer from being forgotten.
+  class Hold {
+   public:
+    explicit Hold(Peer& peer);
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold();
+
+    Peer& peer() const { return peer_; }
+
+   private:
+    Peer& peer_;
+  };
+
+  // A write in either direction. While there is any, the peer is pinged.
+  class Transfer {
+   public:
+    explicit Transfer(Peer& peer);
+    Transfer(const Transfer&) = delete;
+    Transfer& operator=(const Transfer&) = delete;
+    virtual ~Transfer();
+
+    Peer& peer() const { return peer_; }
+    // Nothing of the old generation will complete or be heard. This must
+    // destroy no transfer.
+    virtual void OnConnectionRetired(const absl::Status& cause,
+                                     Retirement why) = 0;
+
+   private:
+    Peer& peer_;
+    std::list<Transfer*>::iterator entry_;
+  };
+
+  // Has the peer pinged for as long as it lives, and says once if it is lost.
+  class Watch {
+   public:
+    using Callback = std::function<void(const absl::Status&)>;
+
+    Watch(Peer& peer, Callback on_lost);
+    Watch(const Watch&) = delete;
+    Watch& operator=(const Watch&) = delete;
+    ~Watch();
+
+   private:
+    Peer& peer_;
+    std::list<std::shared_ptr<Callback>>::iterator entry_;
+  };
+
+  Peer(const AgentInfo& info, const Identity& self, const Options& options,
+       Transport& transport, History history, Reactor& reactor,
+       Dispatcher& dispatcher, Owner& owner);
+  Peer(const Peer&) = delete;
+  Peer& operator=(const Peer&) = delete;
+
+  Incarnation id() const { return id_; }
+  const std::string& name() const { return name_; }
+  const PairTerms& terms() const { return terms_; }
+  TransferLedger& ledger() { return ledger_; }
+  // Valid until the next retirement.
+  Rail& rail() const { return *rail_; }
+  // Such as "ucx/tcp". After a retirement, it is what the last rail used.
+  const std::string& transport_name();
+  History history() const;
+  bool unused() const { return holds_ == 0 && !busy(); }
+  // How long a stopped write waits for its buffers. A silent peer is noticed
+  // first.
+  Duration settle_timeout() const { return 2 * timeout_; }
+
+  // For a chunk that is sent, or awaited, in this generation.
+  ChunkIdentity OutgoingChunk(TransferId transfer, uint64_t chunk,
+                              uint64_t wire_length) const {
+    return {
+        self_.info.incarnation, id_, generation_, transfer, chunk, wire_length};
+  }
+  ChunkIdentity IncomingChunk(TransferId transfer, uint64_t chunk,
+                              uint64_t wire_length) const {
+    return {id_,        self_.info.incarnation, generation_, transfer, chunk,
+            wire_length};
+  }
+
+  void Say(TransferId transfer, MessageBody body);
+  OpId SendChunk(Rail::Chunk chunk);
+  // Returns whether something is still waiting for room.
+  bool Flush();
+
+  // Takes note of a message. Returns false if it is of a retired generation.
+  bool Hear(const Envelope& envelope);
+  void NoteLife();
+
+  // Before closing: a send's completion does not mean delivery, but a reply to
+  // a later ping all but does.
+  void BeginFarewell();
+  bool farewell_over() const { return flushed() && !awaits_farewell_; }
+
+ private:
+  // Nothing is waiting to be sent, or to complete.
+  bool flushed() const {
+    return messages_.empty() && rail_->bundles_in_flight() == 0;
+  }
+  bool has_work() const { return !transfers_.empty() || !watches_.empty(); }
+  bool busy() const { return has_work() || !flushed(); }
+  std::unique_ptr<Rail> NewRail(Transport& transport);
+  bool SendBundle();
+  void OnTimer();
+  void Retire(uint64_t next_generation, const absl::Status& cause,
+              Retirement why);
+  void TellWatches(const absl::Status& cause);
+  void NoteUse() noexcept;
+  void Rearm() noexcept;
+
+  const Identity& self_;
+  Reactor& reactor_;
+  Dispatcher& dispatcher_;
+  Owner& owner_;
+  const Incarnation id_;
+  const std::string name_;
+  const PairTerms terms_;
+  const Duration timeout_;
+  const Duration forget_after_;
+
+  uint64_t generation_;
+  std::unique_ptr<Rail> rail_;
+  std::string last_transport_name_;
+  // The last generation broke, and no word has come since.
+  bool broke_unheard_ = false;
+  TransferLedger ledger_;
+  MessageQueue messages_;
+
+  size_t holds_ = 0;
+  std::list<Transfer*> transfers_;
+  std::list<std::shared_ptr<Watch::Callback>> watches_;
+  bool pinging_ = false;
+  bool awaits_farewell_ = false;
+  Liveness liveness_;
+  Time hello_needed_at_ = Time::min();
+  Time last_used_;
+  Reactor::Timer timer_;
+};
+
+}  // namespace kvf
+
+#endif  // KVFERRY_TRANSFER_AGENT_LINK_PEER_H_

@@ -1,0 +1,182 @@
+#include "transfer/agent/link/peer_table.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "transfer/base/check.h"
+#include "transfer/plan/limits.h"
+#include "transfer/protocol/codec.h"
+
+namespace kvf {
+namespace {
+
+constexpr size_t kMostForgottenPeers = 4 * kMaxPeers;
+constexpr uint64_t kSmallestMessageLimit = 2 * kFrameOverheadBytes;
+
+std::string BackendNames(const AgentInfo& info) {
+  return absl::StrJoin(
+      info.backends, ", ",
+      [](std::string* out, const auto& backend) { out->append(backend.name); });
+}
+
+}  // namespace
+
+PeerTable::PeerTable(const Identity& self, const Options& options,
+                     Reactor& reactor, Dispatcher& dispatcher,
+                     StagingPools& pools, Counters& counters,
+                     MessageHandler on_message)
+    : self_(self),
+      options_(options),
+      reactor_(reactor),
+      dispatcher_(dispatcher),
+      pools_(pools),
+      counters_(counters),
+      on_message_(std::move(on_message)) {}
+
+absl::Status PeerTable::AddTransport(NamedBackend backend,
+                                     size_t control_receives) {
+  Transport::Owner& owner = *this;
+  Transport& transport = *transports_.emplace_back(std::make_unique<Transport>(
+      std::move(backend), control_receives, reactor_, pools_, owner));
+  return Annotate(transport.PostControlReceives(), "backend ",
+                  transport.name());
+}
+
+absl::StatusOr<Peer*> PeerTable::Add(std::string_view encoded_info) {
+  KVF_ASSIGN_OR_RETURN(const AgentInfo info, DecodeAgentInfo(encoded_info));
+  if (Peer* known = Find(info.incarnation)) return known;
+  KVF_RETURN_IF_ERROR(CheckSecret(info));
+  KVF_ASSIGN_OR_RETURN(Transport * transport, ChooseTransport(info));
+  if (peers_.size() >= kMaxPeers) {
+    const auto unused = std::ranges::find_if(
+        peers_, [](const auto& entry) { return entry.second->unused(); });
+    if (unused == peers_.end())
+      return Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxPeers,
+                   " peers is reached");
+    Forget(unused->first);
+  }
+  const auto known_before = forgotten_.find(info.incarnation);
+  Peer::Owner& owner = *this;
+  auto peer = std::make_unique<Peer>(
+      info, self_, options_, *transport,
+      known_before == forgotten_.end() ? Peer::History{} : known_before->second,
+      reactor_, dispatcher_, owner);
+  dispatcher_.AddPeer(peer->id(), info.host(), peer->terms().slots);
+  return (peers_[info.incarnation] = std::move(peer)).get();
+}
+
+Peer* PeerTable::Find(Incarnation id) const {
+  const auto found = peers_.find(id);
+  return found == peers_.end() ? nullptr : found->second.get();
+}
+
+std::map<std::string, uint64_t> PeerTable::CountByTransport() const {
+  std::map<std::string, uint64_t> counts;
+  for (const auto& [id, peer] : peers_) ++counts[peer->transport_name()];
+  return counts;
+}
+
+bool PeerTable::Progress(bool thorough) {
+  bool moved = false;
+  for (const auto& transport : transports_) {
+    if (thorough || transport->has_endpoints()) moved |= transport->Progress();
+  }
+  return moved;
+}
+
+void PeerTable::Flush() {
+  std::erase_if(backlogged_,
+                [this](Incarnation id) { return !peers_.at(id)->Flush(); });
+}
+
+void PeerTable::BeginFarewells() {
+  for (const auto& [id, peer] : peers_) peer->BeginFarewell();
+}
+
+bool PeerTable::farewells_over() const {
+  return std::ranges::all_of(
+      peers_, [](const auto& entry) { return entry.second->farewell_over(); });
+}
+
+std::unique_ptr<Rail> PeerTable::NewRail(Transport& transport,
+                                         const std::string& address,
+                                         std::function<void()> on_change) {
+  return std::make_unique<Rail>(transport, pools_, address,
+                                std::move(on_change));
+}
+
+void PeerTable::OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) {
+  absl::Status refusal = bundle.status();
+  for (bool more = refusal.ok(); more; more = refusal.ok() && !bundle->empty())
+    refusal = OnFrame(TakeFrame(*bundle));
+  if (!refusal.ok()) counters_.CountRefusal(refusal, reactor_.now());
+}
+
+absl::Status PeerTable::CheckSecret(const AgentInfo& peer) const {
+  if (peer.secret_proof == self_.authenticator.Proof(peer.incarnation))
+    return absl::OkStatus();
+  const char* fault = "has another secret than this side";
+  if (peer.secret_proof.empty()) fault = "has no secret, and this side has one";
+  if (options_.secret.empty()) fault = "has a secret, and this side has none";
+  return Error(KVF_UNAUTHENTICATED, "peer ", peer.name, " ", fault);
+}
+
+// Both sides must choose alike, so their preferences count equally.
+absl::StatusOr<Transport*> PeerTable::ChooseTransport(
+    const AgentInfo& peer) const {
+  Transport* best = nullptr;
+  size_t best_rank = 0;
+  for (size_t ours = 0; ours < transports_.size(); ++ours) {
+    Transport& transport = *transports_[ours];
+    const auto theirs = std::ranges::find(peer.backends, transport.name(),
+                                          &AgentInfo::BackendAddress::name);
+    if (theirs == peer.backends.end() ||
+        theirs->max_message_bytes < kSmallestMessageLimit ||
+        !transport.backend().Reaches(theirs->address)) {
+      continue;
+    }
+    const size_t rank = ours + (theirs - peer.backends.begin());
+    if (best == nullptr ||
+        std::tie(rank, transport.name()) < std::tie(best_rank, best->name())) {
+      best = &transport;
+      best_rank = rank;
+    }
+  }
+  if (best != nullptr) return best;
+  return Error(KVF_UNSUPPORTED, "no common backend reaches peer ", peer.name,
+               ": it has ", BackendNames(peer), ", and this side has ",
+               BackendNames(self_.info));
+}
+
+absl::Status PeerTable::OnFrame(std::span<const std::byte> frame) {
+  KVF_ASSIGN_OR_RETURN(Envelope envelope,
+                       DecodeFrame(frame, self_.authenticator));
+  // These were meant for an earlier life at this address, or come from one
+  // forgotten.
+  if (envelope.target != self_.info.incarnation) return absl::OkStatus();
+  if (!peers_.contains(envelope.source) && !envelope.hello.empty())
+    KVF_RETURN_IF_ERROR(Add(envelope.hello).status());
+  Peer* peer = Find(envelope.source);
+  if (peer != nullptr && peer->Hear(envelope) && envelope.transfer != 0 &&
+      !std::holds_alternative<Unknown>(envelope.body))
+    on_message_(*peer, envelope.transfer, std::move(envelope.body));
+  return absl::OkStatus();
+}
+
+void PeerTable::Forget(Incarnation id) {
+  const std::unique_ptr<Peer> peer = TakeEntry(peers_, id);
+  KVF_CHECK(peer->unused());
+  if (forgotten_.insert_or_assign(id, peer->history()).second)
+    forgotten_order_.push_back(id);
+  if (forgotten_order_.size() > kMostForgottenPeers) {
+    forgotten_.erase(forgotten_order_.front());
+    forgotten_order_.pop_front();
+  }
+  backlogged_.erase(id);
+  peer->rail().Close();
+  dispatcher_.RemovePeer(id);
+}
+
+}  // namespace kvf

@@ -1,0 +1,88 @@
+#ifndef KVFERRY_TRANSFER_AGENT_LINK_PEER_TABLE_H_
+#define KVFERRY_TRANSFER_AGENT_LINK_PEER_TABLE_H_
+
+#include <cstddef>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "transfer/agent/link/peer.h"
+#include "transfer/agent/telemetry/counters.h"
+
+namespace kvf {
+
+// An agent's transports and peers. It admits and forgets peers, and finds the
+// one that each message is from. Loop thread only.
+class PeerTable final : private Peer::Owner, private Transport::Owner {
+ public:
+  // Gets the messages that are about a transfer, and of the current generation.
+  using MessageHandler = std::function<void(Peer&, TransferId, MessageBody)>;
+
+  PeerTable(const Identity& self, const Options& options, Reactor& reactor,
+            Dispatcher& dispatcher, StagingPools& pools, Counters& counters,
+            MessageHandler on_message);
+
+  // In the order of the identity's backends, before any peer.
+  absl::Status AddTransport(NamedBackend backend, size_t control_receives);
+  const std::vector<std::unique_ptr<Transport>>& transports() const {
+    return transports_;
+  }
+
+  // The peer lasts until the loop's next step, or while it is held.
+  absl::StatusOr<Peer*> Add(std::string_view encoded_info);
+  Peer* Find(Incarnation id) const;
+  size_t size() const { return peers_.size(); }
+  std::map<std::string, uint64_t> CountByTransport() const;
+
+  // Returns whether anything moved. Transports with no peer yet are looked at
+  // only if `thorough`.
+  bool Progress(bool thorough);
+  // Sends what peers have been holding back.
+  void Flush();
+
+  void BeginFarewells();
+  bool farewells_over() const;
+
+ private:
+  std::unique_ptr<Rail> NewRail(Transport& transport,
+                                const std::string& address,
+                                std::function<void()> on_change) override;
+  void OnBacklog(Peer& peer) override { backlogged_.insert(peer.id()); }
+  void OnSent(const MessageQueue::Bundle& bundle) override {
+    counters_.CountMessages(bundle.messages,
+                            bundle.bytes - bundle.payload_bytes);
+  }
+  void OnRetired() override { counters_.CountRetiredConnection(); }
+  void OnForgettable(Peer& peer) override { Forget(peer.id()); }
+  void OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) override;
+  void OnRetryDue() override { dispatcher_.Wake(); }
+
+  absl::Status CheckSecret(const AgentInfo& peer) const;
+  absl::StatusOr<Transport*> ChooseTransport(const AgentInfo& peer) const;
+  absl::Status OnFrame(std::span<const std::byte> frame);
+  void Forget(Incarnation id);
+
+  const Identity& self_;
+  const Options& options_;
+  Reactor& reactor_;
+  Dispatcher& dispatcher_;
+  StagingPools& pools_;
+  Counters& counters_;
+  MessageHandler on_message_;
+  std::vector<std::unique_ptr<Transport>> transports_;
+  std::map<Incarnation, std::unique_ptr<Peer>> peers_;
+  // So that even a peer long forgotten cannot have an old write accepted.
+  absl::flat_hash_map<Incarnation, Peer::History> forgotten_;
+  std::deque<Incarnation> forgotten_order_;
+  std::set<Incarnation> backlogged_;
+};
+
+}  // namespace kvf
+
+#endif  // KVFERRY_TRANSFER_AGENT_LINK_PEER_TABLE_H_

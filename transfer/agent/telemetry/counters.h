@@ -1,0 +1,39 @@
+#ifndef KVFERRY_TRANSFER_AGENT_TELEMETRY_COUNTERS_H_
+#define KVFERRY_TRANSFER_AGENT_TELEMETRY_COUNTERS_H_
+
+#include <chrono>
+
+#include "transfer/base/log.h"
+#include "transfer/base/status.h"
+#include "transfer/base/time.h"
+
+namespace kvf {
+
+// The counts of kvf_stats, since the agent began. Loop thread only.
+class Counters {
+ public:
+  void CountSent(uint64_t bytes) { stats_.bytes_sent += bytes; }
+  void CountReceived(uint64_t bytes) { stats_.bytes_received += bytes; }
+  void CountMessages(uint64_t messages, uint64_t bytes) {
+    stats_.messages_sent += messages;
+    stats_.message_bytes_sent += bytes;
+  }
+  void CountRetiredConnection() { ++stats_.links_retired; }
+  // Also logs the message that was dropped, but not so often as to flood.
+  void CountRefusal(const absl::Status& cause, Time now) {
+    ++stats_.messages_refused;
+    if (now < next_refusal_log_) return;
+    next_refusal_log_ = now + std::chrono::seconds(1);
+    Log(KVF_LOG_WARNING, "refused a message: ", cause.message());
+  }
+
+  const kvf_stats& stats() const { return stats_; }
+
+ private:
+  kvf_stats stats_{};
+  Time next_refusal_log_;
+};
+
+}  // namespace kvf
+
+#endif  // KVFERRY_TRANSFER_AGENT_TELEMETRY_COUNTERS_H_
