@@ -54,7 +54,8 @@ void SendSession::OnRequest(Incarnation caller, Peer* peer, RequestData request,
   if (!repeated && (requesters_.contains(request.attempt.place) ||
                     IsOfAnotherInstance(request.attempt) ||
                     (ranks_ != 0 && ranks_ != request.ranks))) {
-    contested_ |= ranks_ == request.ranks;
+    has_rival_ = true;
+    has_rival_of_same_size_ |= ranks_ == request.ranks;
     return router_.TellCaller(
         caller, {request.attempt,
                  Error(KVF_ID_REUSED, "another receiver has asked for id ",
@@ -113,18 +114,21 @@ bool SendSession::IsOfAnotherInstance(const Attempt& attempt) const {
          attempt.instance != instance_;
 }
 
-// Each place has been served, but ranks with no name may be of either group.
+// Each place has been served, but if a second group has asked too, that need
+// not make either whole. Ranks with no name may be of both groups, and the
+// other senders may have chosen the other group.
 absl::Status SendSession::CheckOneGroup() const {
   const auto unnamed = [](const auto& entry) {
     return entry.second.request.attempt.instance.empty();
   };
-  if (!contested_ || ranks_ == 1 || std::ranges::none_of(requesters_, unnamed))
-    return absl::OkStatus();
+  const bool mixed = has_rival_of_same_size_ && ranks_ > 1 &&
+                     std::ranges::any_of(requesters_, unnamed);
+  const bool split =
+      has_rival_ && offer_.value().blocks.cache().layout().ranks() > 1;
+  if (!mixed && !split) return absl::OkStatus();
   return Error(
-      KVF_ID_REUSED, "two groups of ", ranks_, " ranks asked for id ",
-      Quoted(id_),
-      ", and perhaps neither has all of it; give each attempt its own id, or "
-      "each group its own `instance` option");
+      KVF_ID_REUSED, "two groups of receivers asked for id ", Quoted(id_),
+      ", and perhaps neither has all of it; each attempt needs its own id");
 }
 
 void SendSession::Begin(Requester& requester) {

@@ -85,7 +85,9 @@ class SendSession final : public Session {
   std::map<uint64_t, Requester> requesters_;  // By place.
   uint64_t ranks_ = 0;
   std::string instance_;    // Empty until a requester has named one.
-  bool contested_ = false;  // A rank of a second group of that size has asked.
+  // A rank of a second group has asked, and was refused.
+  bool has_rival_ = false;
+  bool has_rival_of_same_size_ = false;
   uint64_t settled_ = 0;
   size_t request_bytes_ = 0;
   // Shared only so that the planner's answer can tell if the session has gone.

@@ -24,6 +24,7 @@ void FakeBackend::BreakConnections() {
 }
 
 absl::StatusOr<EndpointId> FakeBackend::Connect(std::string_view address) {
+  if (Storm(32)) return Error(KVF_RESOURCE_EXHAUSTED, "injected: no descriptor");
   endpoints_.push_back({fabric_.backends.at(std::stoul(std::string(address)))});
   return endpoints_.size();
 }
@@ -245,21 +246,31 @@ void FakeBackend::Stream(EndpointId endpoint, uint64_t tag,
               std::min(buffer.length / 2, receive->buffer.length));
   const Duration pause =
       Storm(32) ? schedule().UpTo(milliseconds(600)) : schedule().Delay();
-  schedule().After(pause, [=, this, &peer]() mutable {
-    WhenRunning([=, this, &peer]() mutable {
-      if (Loses(endpoint, op)) {
-        if (schedule().OneIn(2))
-          peer.Complete(receive->op, Error(KVF_PEER_LOST, "reset"));
-        return;
-      }
-      Touch(op);
-      std::copy(buffer.data + buffer.length / 2, buffer.data + buffer.length,
-                &bytes[buffer.length / 2]);
-      peer.Deliver(*receive, bytes);
-      Repeat(peer, tag, std::move(bytes));
-      Complete(op, absl::OkStatus());
-    });
+  Task finish = [=, this]() mutable {
+    FinishStream(endpoint, *receive, buffer, op, std::move(bytes));
+  };
+  if (fabric_.weather.receiver_pulls) {
+    finish = [&peer, finish = std::move(finish)]() mutable { peer.WhenRunning(std::move(finish)); };
+  }
+  schedule().After(pause, [this, finish = std::move(finish)]() mutable {
+    WhenRunning(std::move(finish));
   });
+}
+
+void FakeBackend::FinishStream(EndpointId endpoint, const Posted& receive, BackendBuffer buffer, OpId op, Bytes bytes) {
+  FakeBackend& peer = *endpoints_[endpoint - 1].peer;
+  if (Loses(endpoint, op)) {
+    if (schedule().OneIn(2)) peer.Complete(receive.op, Error(KVF_PEER_LOST, "reset"));
+    return;
+  }
+  Touch(op);
+  std::copy(buffer.data + buffer.length / 2, buffer.data + buffer.length,
+            &bytes[buffer.length / 2]);
+  if (fabric_.weather.checksums && Storm(32))
+    bytes[schedule().Below(bytes.size())] ^= std::byte{1};
+  peer.Deliver(receive, bytes);
+  if (fabric_.weather.repeats_chunks) Repeat(peer, receive.tag, std::move(bytes));
+  Complete(op, absl::OkStatus());
 }
 
 void FakeBackend::Repeat(FakeBackend& peer, uint64_t tag, Bytes bytes) {

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <optional>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -18,21 +19,17 @@ class FakeCopyEngine final : public CopyEngine {
  public:
   static constexpr Duration kLongestCopy = milliseconds(30);
 
-  FakeCopyEngine(Schedule& schedule, const Weather& weather, Life& life,
+  FakeCopyEngine(Schedule& schedule, Life& life,
                  Shadow& shadow)
-      : schedule_(schedule), weather_(weather), life_(life), shadow_(shadow) {}
+      : schedule_(schedule), life_(life), shadow_(shadow) {}
 
   void Submit(CopyJob job) override {
-    const Duration delay = weather_.stormy && schedule_.OneIn(16)
+    const Duration delay = life_.stormy && schedule_.OneIn(16)
                                ? schedule_.UpTo(kLongestCopy)
                                : schedule_.Delay();
     schedule_.After(delay, [this, job = std::move(job)] {
       if (life_.dead) return;
-      const bool fails = weather_.stormy && schedule_.OneIn(100);
-      Copy(job, fails ? job.length / 2 : job.length);
-      done_.push_back({.ticket = job.ticket,
-                       .status = fails ? Error(KVF_DEVICE_ERROR, "injected")
-                                       : absl::OkStatus()});
+      done_.push_back(Run(job));
       life_.wake();
     });
   }
@@ -69,6 +66,21 @@ class FakeCopyEngine final : public CopyEngine {
     Time fires_;
   };
 
+  static uint64_t SumOf(const CopyJob& job) {
+    const std::byte* staged = job.staging->data() + job.staging_offset;
+    return std::hash<std::string_view>()({reinterpret_cast<const char*>(staged), job.length});
+  }
+
+  CopyDone Run(const CopyJob& job) {
+    const bool gather = job.direction == CopyJob::Direction::kGather;
+    if (!gather && job.with_checksum && SumOf(job) != job.checksum)
+      return {job.ticket, Error(KVF_CORRUPTED, "the checksum differs")};
+    const bool fails = life_.stormy && schedule_.OneIn(100);
+    Copy(job, fails ? job.length / 2 : job.length);
+    if (fails) return {job.ticket, Error(KVF_DEVICE_ERROR, "injected")};
+    return {job.ticket, absl::OkStatus(), gather && job.with_checksum ? SumOf(job) : 0};
+  }
+
   void Copy(const CopyJob& job, uint64_t length) {
     Pages& pages = static_cast<const FakeMemory&>(*job.staging).pages();
     schedule_.Require(
@@ -102,7 +114,6 @@ class FakeCopyEngine final : public CopyEngine {
   }
 
   Schedule& schedule_;
-  const Weather& weather_;
   Life& life_;
   Shadow& shadow_;
   std::vector<CopyDone> done_;

@@ -77,6 +77,32 @@ class FakeMemorySource final : public MemorySource {
   std::map<const std::byte*, std::shared_ptr<Pages>> by_address_;
 };
 
+// One process's share of that. In a storm, it is short now and then.
+class ScarceMemory final : public MemorySource {
+ public:
+  ScarceMemory(MemorySource& source, Schedule& schedule, const Life& life)
+      : source_(source), schedule_(schedule), life_(life) {}
+
+  absl::StatusOr<std::shared_ptr<StagingMemory>> Allocate(size_t bytes, bool shareable) override {
+    KVF_RETURN_IF_ERROR(Shortage());
+    return source_.Allocate(bytes, shareable);
+  }
+  absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(const UniqueFd& memfd) override {
+    KVF_RETURN_IF_ERROR(Shortage());
+    if (memfd.get() == -1) return Error(KVF_INTERNAL, "the descriptor is closed");
+    return source_.MapShared(memfd);
+  }
+
+ private:
+  absl::Status Shortage() {
+    return life_.stormy && schedule_.OneIn(32) ? Error(KVF_RESOURCE_EXHAUSTED, "injected: no memory") : absl::OkStatus();
+  }
+
+  MemorySource& source_;
+  Schedule& schedule_;
+  const Life& life_;
+};
+
 }  // namespace kvf::sim
 
 #endif  // KVFERRY_TESTING_SIM_FAKE_MEMORY_H_

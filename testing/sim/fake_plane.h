@@ -17,7 +17,6 @@ class FakePlane;
 
 struct Exchange {
   Schedule& schedule;
-  const Weather& weather;
   std::map<std::string, FakePlane*> listeners;  // The latest at each address.
   std::vector<FakePlane*> planes;               // A route is an index here.
 };
@@ -88,7 +87,7 @@ class FakePlane final : public Plane {
   void Carry(std::string_view bytes,
              const std::function<void(const std::string&)>& arrive) {
     Schedule& schedule = exchange_.schedule;
-    if (schedule.OneIn(8) && (exchange_.weather.stormy || ++losses_[bytes] < 3))
+    if (schedule.OneIn(8) && (life_.stormy || ++losses_[bytes] < 3))
       return;
     schedule.Soon([arrive, text = std::string(bytes)] { arrive(text); });
     if (schedule.OneIn(8))

@@ -3,6 +3,8 @@
 #include <array>
 #include <utility>
 
+#include "transfer/base/check.h"
+
 namespace kvf::sim {
 
 size_t RankShape::RowAt(uint64_t layer, uint64_t kv, uint64_t block,
@@ -25,21 +27,13 @@ Node::Node(World& world, RankShape shape)
                   WakeAt(world_.schedule.now() +
                          world_.schedule.UpTo(microseconds(100)));
                 }},
-      shadow_(world.schedule, kCacheBytes + 2 * kMostRanks * kScratchBytes),
-      copy_engine_(world.schedule, world.weather, life_, shadow_),
+      shadow_(world.schedule, kCacheBytes + shape_.scratch_bytes),
+      copy_engine_(world.schedule, life_, shadow_),
       plane_(world.exchange, life_, shape_.address),
-      cache_(DescribeCache()) {
+      memory_(world.memory, world.schedule, life_),
+ cache_(std::make_shared<const Cache>(DescribeCache())) {
   Schedule& schedule = world.schedule;
-  Options options{.timeout = milliseconds(500),
-                  .peer_timeout = kPeerTimeout,
-                  .chunk_size = 256 * (1 + schedule.Below(2)),
-                  .max_in_flight_ops = 1 + schedule.Below(4),
-                  .quarantine_ttl = kQuarantineTtl};
-  options.staging_size =
-      options.chunk_size * (uint64_t{2} << schedule.Below(4));
-  options.quarantine_size = options.staging_size * schedule.Below(3);
-  Engine::Config config{
-      .options = options, .name = shape_.address, .control_receives = 2};
+  Engine::Config config = world.ChooseConfig(shape_.address, shape_.instance);
   auto backend = std::make_unique<FakeBackend>(world.fabric, life_);
   backend_ = backend.get();
   config.backends.push_back({"fake", std::move(backend)});
@@ -48,13 +42,19 @@ Node::Node(World& world, RankShape shape)
   };
   Executor& executor = *this;
   engine_ = Engine::Create(std::move(config),
-                           {world.memory, executor, executor, random,
+                           {memory_, executor, executor, random,
                             [&schedule] { return schedule.now(); }},
                            schedule.now())
                 .value();
-  engine_->context().copier.AddEngine({}, copy_engine_);
-  transceiver_ = std::make_unique<Transceiver>(*engine_, plane_, cache_);
+  engine_->AddCopyEngine({}, copy_engine_);
+  transceiver_ = std::make_unique<Transceiver>(*engine_, plane_, cache_->layout());
   life_.wake();
+}
+
+size_t Node::TakeScratch(size_t bytes) {
+  scratch_taken_ += bytes;
+  KVF_CHECK(scratch_taken_ <= shape_.scratch_bytes);
+  return kCacheBytes + scratch_taken_ - bytes;
 }
 
 std::shared_ptr<Fence> Node::MaybeFence() {
@@ -91,7 +91,7 @@ void Node::CheckAtRest(bool quarantine_allowed) {
                    "promise 7: something never expired");
   schedule.Require(stats.staging_in_use_bytes == 0 &&
                        stats.staging_capacity_bytes ==
-                           engine_->context().options.staging_size,
+                           engine_->options().staging_size,
                    "promise 7: the pool is not whole");
   schedule.Require(quarantine_allowed ||
                        stats.buffers_quarantined + stats.links_retired == 0,
@@ -160,7 +160,7 @@ void Node::Step() {
   }
   schedule.Require(rounds < 1000, "promise 8: the loop spins");
 
-  const Options& options = engine_->context().options;
+  const Options& options = engine_->options();
   const kvf_stats stats = engine_->Stats();
   schedule.Require(
       stats.staging_allocated_bytes <= options.staging_size &&

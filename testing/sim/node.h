@@ -6,38 +6,21 @@
 #include <string>
 
 #include "orchestration/session/transceiver.h"
-#include "testing/sim/fake_backend.h"
 #include "testing/sim/fake_copy_engine.h"
-#include "testing/sim/fake_plane.h"
 #include "testing/sim/shadow.h"
+#include "testing/sim/world.h"
 
 namespace kvf::sim {
-
-inline constexpr Duration kPeerTimeout = milliseconds(100);
-inline constexpr Duration kQuarantineTtl = milliseconds(150);
 
 // The model that every rank serves, in bytes.
 inline constexpr uint32_t kLayers = 2;
 inline constexpr uint32_t kHeads = 2;
 inline constexpr uint32_t kDim = 8;
-inline constexpr uint64_t kCacheTokens = 96;
-// After the cache: a source and a destination for plain writes to and from each
-// rank.
-inline constexpr size_t kScratchBytes = 768;
-inline constexpr size_t kMostRanks = 4;
-
-struct World {
-  explicit World(uint64_t seed) : schedule(seed) {}
-
-  Schedule schedule;
-  Weather weather;
-  FakeMemorySource memory;
-  Fabric fabric{schedule, weather, memory};
-  Exchange exchange{schedule, weather};
-};
+inline constexpr uint64_t kCacheTokens = 192;
 
 struct RankShape {
   std::string address;
+  std::string instance;
   uint32_t tp_rank = 0;
   uint32_t tp_size = 1;
   uint32_t pp_rank = 0;
@@ -46,6 +29,8 @@ struct RankShape {
   bool head_major = false;
   // All ranks of its group hold every head.
   bool replicated = false;
+  // After the cache, for the sources and destinations of plain writes.
+  size_t scratch_bytes = 16 << 10;
 
   Range layers() const {
     return {pp_rank * kLayers / pp_size, (pp_rank + 1) * kLayers / pp_size};
@@ -68,14 +53,13 @@ class Node final : private Executor {
   const RankShape& shape() const { return shape_; }
   Life& life() { return life_; }
   Shadow& shadow() { return shadow_; }
-  const Cache& cache() const { return cache_; }
+  const std::shared_ptr<const Cache>& cache() const { return cache_; }
   Engine& engine() { return *engine_; }
   Transceiver& transceiver() { return *transceiver_; }
   FakeBackend& backend() { return *backend_; }
   FakePlane& plane() { return plane_; }
-  size_t ScratchAt(size_t index) const {
-    return kCacheBytes + index * kScratchBytes;
-  }
+  // Where in the shadow those bytes begin.
+  size_t TakeScratch(size_t bytes);
   std::shared_ptr<Fence> MaybeFence();
 
   // Runs `task` on the node's loop, once it is not frozen, unless it has died.
@@ -102,7 +86,9 @@ class Node final : private Executor {
   Shadow shadow_;
   FakeCopyEngine copy_engine_;
   FakePlane plane_;
-  Cache cache_;
+  ScarceMemory memory_;
+  std::shared_ptr<const Cache> cache_;
+  size_t scratch_taken_ = 0;
   FakeBackend* backend_ = nullptr;
   std::vector<Task> posted_;
   Time wake_at_ = kNever;

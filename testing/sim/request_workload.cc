@@ -11,35 +11,23 @@ namespace {
 
 class Request final : public Workload {
  public:
-  Request(Cluster& cluster, uint64_t slot)
+  Request(Cluster& cluster, RequestPlan plan)
       : cluster_(cluster),
-        schedule_(cluster.world.schedule),
-        slot_(slot),
-        id_(absl::StrCat("request ", slot)),
+        schedule_(cluster.world().schedule),
+        plan_(std::move(plan)),
+        id_(absl::StrCat("request ", plan_.slot)),
         tokens_(schedule_.Below(kRequestTokens + 1)),
         prefix_(schedule_.OneIn(4) ? schedule_.Below(tokens_ + 1) : 0),
         aux_(schedule_.OneIn(6) ? 2000 : schedule_.Below(3),
-             static_cast<char>('a' + slot)),
-        disturbed_(schedule_.OneIn(3)) {
-    const bool forward = schedule_.OneIn(2);
-    const Duration start = schedule_.UpTo(
-        cluster.world.weather.stormy && schedule_.OneIn(3) ? milliseconds(300)
-                                                           : milliseconds(10));
-    for (size_t rank = 0; rank < cluster.ranks.size(); ++rank) {
-      Party& party = parties_.emplace_back(
-          Party{.rank = rank, .sends = (rank < cluster.split) == forward});
-      if (party.sends) peers_.push_back(cluster.ranks[rank]->shape().address);
-      if (Disturbs(12)) continue;
-      schedule_.After(start + schedule_.UpTo(milliseconds(8)), [this, &party] {
-        party.node = cluster_.ranks[party.rank];
-        if (Disturbs(12))
-          party.node->Post([this, &party] {
-            party.node->transceiver().Cancel(id_,
-                                             Error(KVF_CANCELLED, "early"));
-          });
-        party.node->Post([this, &party] { Start(party); });
-      });
+             static_cast<char>('a' + plan_.slot)) {
+    // A sender knows only of the rivals that have asked before it is done.
+    const Duration rivals_lead = plan_.rivals.empty() ? Duration() : milliseconds(400);
+    for (const size_t rank : plan_.senders) {
+      peers_.push_back(cluster.rank(rank).shape().address);
+      AddParty(rank, Role::kSender, plan_.delay + rivals_lead);
     }
+    for (const size_t rank : plan_.receivers) AddParty(rank, Role::kReceiver, plan_.delay);
+    for (const size_t rank : plan_.rivals) AddParty(rank, Role::kRival, plan_.delay);
   }
 
   void CheckAtRest() override {
@@ -47,18 +35,20 @@ class Request final : public Workload {
       if (party.node == nullptr || party.node->life().dead) continue;
       schedule_.Require(party.outcome.has_value(), "promise 5: ", id_,
                         " has no outcome");
-      if (!party.outcome || disturbed_ || cluster_.world.weather.stormy)
-        continue;
+      if (!party.outcome || !must_succeed() || !plan_.rivals.empty()) continue;
       schedule_.Require(
           party.outcome->ok(), "promise 6: ", id_,
           " failed with no fault of its own: ", party.outcome->message());
     }
+    if (!plan_.rivals.empty()) CheckRivalry();
   }
 
  private:
+  enum class Role : uint8_t { kSender, kReceiver, kRival };
+
   struct Party {
-    size_t rank;
-    bool sends;
+    Role role;
+    bool sends = role == Role::kSender;
     Node* node = nullptr;
     Session* session = nullptr;
     std::vector<int64_t> blocks;
@@ -72,8 +62,22 @@ class Request final : public Workload {
     uint8_t value;
   };
 
+  bool must_succeed() const { return plan_.healthy && !plan_.disturbed; }
   bool Disturbs(uint64_t one_in) {
-    return disturbed_ && schedule_.OneIn(one_in);
+    return plan_.disturbed && schedule_.OneIn(one_in);
+  }
+
+  void AddParty(size_t rank, Role role, Duration delay) {
+    Party& party = parties_.emplace_back(Party{role});
+    if (Disturbs(12)) return;
+    schedule_.After(delay + schedule_.UpTo(milliseconds(8)), [this, &party, rank] {
+      party.node = &cluster_.rank(rank);
+      if (Disturbs(12))
+        party.node->Post([this, &party] {
+          party.node->transceiver().Cancel(id_, Error(KVF_CANCELLED, "early"));
+        });
+      party.node->Post([this, &party] { Start(party); });
+    });
   }
 
   template <typename Visit>
@@ -88,7 +92,7 @@ class Request final : public Workload {
               plane / 2, plane % 2, party.blocks[token / shape.block_tokens],
               token % shape.block_tokens, head);
           const uint64_t mixed =
-              ((((slot_ * 4 + plane) * kRequestTokens + token) * kHeads +
+              ((((plan_.slot * 4 + plane) * kRequestTokens + token) * kHeads +
                 head) +
                1) *
               0x9e3779b97f4a7c15;
@@ -104,18 +108,17 @@ class Request final : public Workload {
     Node& node = *party.node;
     party.blocks.resize(kRequestTokens / node.shape().block_tokens);
     std::iota(party.blocks.begin(), party.blocks.end(),
-              slot_ * party.blocks.size());
+              plan_.slot * party.blocks.size());
     for (size_t i = party.blocks.size(); i > 1; --i)
       std::swap(party.blocks[i - 1], party.blocks[schedule_.Below(i)]);
     const kvf_blocks list{.ids = party.blocks.data(),
                           .count = party.blocks.size(),
                           .first_token = party.sends ? 0 : prefix_};
-    const bool troubled = disturbed_ || cluster_.world.weather.stormy;
     party.deadline =
         schedule_.now() + (Disturbs(6) ? schedule_.UpTo(milliseconds(20))
-                                       : milliseconds(troubled ? 150 : 2000));
+                                       : must_succeed() ? kPatience : milliseconds(150));
     SessionSpec spec{
-        id_, node.cache().MakeTables({&list, 1}, tokens_, !party.sends).value(),
+        id_, {node.cache(), node.cache()->MakeTables({&list, 1}, tokens_, !party.sends).value()},
         tokens_, party.deadline,
         [this, &party](const Outcome& outcome) { Finish(party, outcome); }};
     party.sends ? Send(party, std::move(spec))
@@ -206,12 +209,12 @@ class Request final : public Workload {
         schedule_.now() <= party.node->LatestOutcome(party.deadline),
         "promise 5: ", id_, " outlived its deadline");
     party.outcome = outcome.status;
-    ++cluster_.outcomes[CodeOf(outcome.status)];
+    ++cluster_.outcomes()[CodeOf(outcome.status)];
     if (!party.sends)
       ForEachByte(party, {prefix_, tokens_}, [&](const Byte& byte) {
         party.landed_at_end.push_back(shadow.landed(byte.at));
       });
-    if (outcome.status.ok() && party.sends) CheckDelivered(party);
+    if (outcome.status.ok() && party.sends && plan_.rivals.empty()) CheckDelivered(party);
     if (outcome.status.ok() && !party.sends) {
       schedule_.Require(std::ranges::count(party.landed_at_end, false) == 0,
                         "promise 1: ", id_, " succeeded with bytes missing");
@@ -246,22 +249,40 @@ class Request final : public Workload {
     }
   }
 
+  bool AllSucceeded(Role role) const {
+    return std::ranges::all_of(parties_, [role](const Party& party) {
+      return party.role != role || (party.outcome && party.outcome->ok());
+    });
+  }
+
+  void CheckRivalry() {
+    const bool one_is_whole = AllSucceeded(Role::kReceiver) || AllSucceeded(Role::kRival);
+    const bool sent = AllSucceeded(Role::kSender);
+    schedule_.Require(one_is_whole || !sent, "promise 1: ", id_,
+                      " was reported sent, and neither group is whole");
+    const auto named = [this](const Group& group) {
+      return !cluster_.rank(group[0]).shape().instance.empty();
+    };
+    schedule_.Require(
+        sent || plan_.senders.size() > 1 || !named(plan_.receivers) || !named(plan_.rivals),
+        "promise 6: a group with another name made ", id_, " fail");
+  }
+
   Cluster& cluster_;
   Schedule& schedule_;
-  uint64_t slot_;
+  RequestPlan plan_;
   std::string id_;
   uint64_t tokens_;
   uint64_t prefix_;
   std::string aux_;
-  bool disturbed_;
   std::vector<std::string> peers_;
   std::deque<Party> parties_;
 };
 
 }  // namespace
 
-std::unique_ptr<Workload> StartRequest(Cluster& cluster, uint64_t slot) {
-  return std::make_unique<Request>(cluster, slot);
+std::unique_ptr<Workload> StartRequest(Cluster& cluster, RequestPlan plan) {
+  return std::make_unique<Request>(cluster, std::move(plan));
 }
 
 }  // namespace kvf::sim

@@ -8,16 +8,16 @@ namespace {
 
 class Rewrites final : public Workload {
  public:
-  Rewrites(Cluster& cluster, size_t from, size_t to)
+  Rewrites(Cluster& cluster, const RewritePlan& plan)
       : cluster_(cluster),
-        schedule_(cluster.world.schedule),
-        sender_(*cluster.ranks[from]),
-        receiver_(*cluster.ranks[to]),
-        source_(sender_.ScratchAt(to)),
-        destination_(receiver_.ScratchAt(kMostRanks + from)),
-        length_(schedule_.OneIn(2) ? kScratchBytes
-                                   : 1 + schedule_.Below(kScratchBytes)),
-        closes_early_(schedule_.OneIn(4)) {
+        schedule_(cluster.world().schedule),
+        plan_(plan),
+        sender_(cluster.rank(plan.from)),
+        receiver_(cluster.rank(plan.to)),
+        length_(plan.bytes),
+        source_(sender_.TakeScratch(length_)),
+        destination_(receiver_.TakeScratch(length_)),
+        closes_early_(Disturbs(4)) {
     receiver_.Post([this] { OpenGrant(); });
   }
 
@@ -32,6 +32,8 @@ class Rewrites final : public Workload {
   static constexpr uint64_t kRegion = 1;
   static constexpr uint8_t kWrites = 3;
 
+  bool Disturbs(uint64_t one_in) { return plan_.disturbed && schedule_.OneIn(one_in); }
+
   void OpenGrant() {
     const kvf_span span{kRegion, destination_, length_};
     const RegionTable regions{
@@ -42,13 +44,13 @@ class Rewrites final : public Workload {
       receiver_.shadow().Grant(destination_ + i);
     token_ = receiver_.engine().NewToken();
     grant_ = std::make_unique<StandingGrant>(
-        receiver_.engine(), token_,
+        receiver_.engine().receiver(), receiver_.engine().reactor(), token_,
         std::make_shared<Territory>(
             Territory::Create({&span, 1}, regions).value()),
         receiver_.MaybeFence());
     sender_.Post([this] { Write(); });
     schedule_.After(closes_early_ ? schedule_.UpTo(milliseconds(30))
-                                  : std::chrono::seconds(8),
+                                  : (kWrites + 1) * plan_.timeout,
                     [this] { receiver_.Post([this] { CloseGrant(); }); });
   }
 
@@ -79,26 +81,25 @@ class Rewrites final : public Workload {
     ++number_;
     for (size_t i = 0; i < length_; ++i)
       sender_.shadow().Offer(source_ + i, number_);
-    const bool hasty = schedule_.OneIn(3);
-    const bool cancelled = schedule_.OneIn(3);
-    const bool stormy = cluster_.world.weather.stormy;
+    const bool hasty = Disturbs(3);
+    const bool cancelled = Disturbs(3);
     const Time deadline =
         schedule_.now() + (hasty ? schedule_.UpTo(milliseconds(5))
-                                 : milliseconds(stormy ? 150 : 2000));
+                                 : plan_.timeout);
     const Extent bytes{
         reinterpret_cast<uint64_t>(sender_.shadow().data()) + source_, length_};
     writing_ = true;
     const WriteId id = engine.sender().Start(
-        *engine.AddPeer(receiver_.engine().context().encoded_info).value(),
+        *engine.peers().Add(receiver_.engine().identity().encoded_info).value(),
         {.token = token_,
          .source = std::make_shared<CopyList>(kvf_memory{}, std::vector{bytes},
                                               std::vector<Pattern>()),
          .header = WriteHeader::Make(PackDestination(), false, "",
-                                     engine.context().authenticator),
+                                     engine.identity().authenticator),
          .ready = sender_.MaybeFence(),
          .deadline = deadline,
          .done = [this, deadline,
-                  excused = hasty || cancelled || stormy ||
+                  excused = hasty || cancelled || !plan_.healthy ||
                             closes_early_](const Outcome& outcome) {
            schedule_.Require(std::exchange(writing_, false),
                              "promise 5: a write has two outcomes");
@@ -119,7 +120,7 @@ class Rewrites final : public Workload {
   }
 
   void Finish(const absl::Status& status) {
-    ++cluster_.outcomes[CodeOf(status)];
+    ++cluster_.outcomes()[CodeOf(status)];
     for (size_t i = 0; i < length_; ++i) {
       const uint8_t landed =
           grant_ ? receiver_.shadow().data()[destination_ + i] : last_seen_[i];
@@ -132,11 +133,12 @@ class Rewrites final : public Workload {
 
   Cluster& cluster_;
   Schedule& schedule_;
+  RewritePlan plan_;
   Node& sender_;
   Node& receiver_;
+  size_t length_;
   size_t source_;
   size_t destination_;
-  size_t length_;
   bool closes_early_;
   Token token_{};
   std::unique_ptr<StandingGrant> grant_;
@@ -147,9 +149,8 @@ class Rewrites final : public Workload {
 
 }  // namespace
 
-std::unique_ptr<Workload> StartRewrites(Cluster& cluster, size_t from,
-                                        size_t to) {
-  return std::make_unique<Rewrites>(cluster, from, to);
+std::unique_ptr<Workload> StartRewrites(Cluster& cluster, const RewritePlan& plan) {
+  return std::make_unique<Rewrites>(cluster, plan);
 }
 
 }  // namespace kvf::sim

@@ -74,16 +74,27 @@ class Schedule {
 // What the fakes know of a process.
 struct Life {
   bool dead = false;
+  // Its backend, plane, memory and copy engine fail now and then.
+  bool stormy = false;
   Time frozen_until;
   std::function<void()> wake;
 };
 
-// How badly the world behaves in one run. Even a calm one delays, reorders,
+// What the whole world is like in one run. Even a calm one delays, reorders,
 // repeats, refuses for the moment, and loses session messages.
 struct Weather {
-  bool stormy = false;
+  bool stormy = false;  // Some ranks are.
   bool shared_staging = false;
+  // As on TCP, a chunk moves only while its receiver runs.
+  bool receiver_pulls = false;
+  bool repeats_chunks = true;
+  // Every rank checks sums, so a storm may also flip bits.
+  bool checksums = false;
   uint32_t tag_bits = 0;
+  uint64_t message_bytes = 0;
+
+  // Whether a stray chunk could match a receive, which must then fail.
+  bool strays_match() const { return tag_bits < 32 && (stormy || repeats_chunks); }
 };
 
 }  // namespace kvf::sim

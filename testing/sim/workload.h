@@ -2,23 +2,12 @@
 #define KVFERRY_TESTING_SIM_WORKLOAD_H_
 
 #include <cstdint>
-#include <map>
 #include <memory>
-#include <string>
 #include <vector>
 
-#include "testing/sim/node.h"
+#include "testing/sim/cluster.h"
 
 namespace kvf::sim {
-
-// The ranks as they are now: a restart replaces one. The first `split` are one
-// group, and the rest another.
-struct Cluster {
-  World& world;
-  std::vector<Node*> ranks;
-  size_t split = 0;
-  std::map<kvf_code, uint64_t> outcomes;
-};
 
 // Something that callers do, with its own account of what must come of it.
 class Workload {
@@ -28,17 +17,37 @@ class Workload {
   // Once the world has come to rest.
   virtual void CheckAtRest() = 0;
 };
+using Workloads = std::vector<std::unique_ptr<Workload>>;
 
-// A request from one group to the other: whole or in slices, in any order, and
-// perhaps cancelled, extended, cut short or never offered. It uses the cache's
-// `slot`th stretch of kRequestTokens.
+struct RequestPlan {
+  Group senders;
+  Group receivers;
+  Group rivals;  // Another group that asks for the same id, if any.
+  // It uses the cache's `slot`th stretch of kRequestTokens.
+  uint64_t slot = 0;
+  Duration delay{};
+  // No fault touches its ranks, so only its own callers may make it fail.
+  bool healthy = false;
+  // Its callers may cancel it, cut it short, or never offer it.
+  bool disturbed = false;
+};
+
+// A request from one group to another: whole or in slices, in any order.
 inline constexpr uint64_t kRequestTokens = 24;
-std::unique_ptr<Workload> StartRequest(Cluster& cluster, uint64_t slot);
+std::unique_ptr<Workload> StartRequest(Cluster& cluster, RequestPlan plan);
+
+struct RewritePlan {
+  size_t from = 0;
+  size_t to = 0;
+  size_t bytes = 0;
+  Duration timeout{};  // Of each write.
+  bool healthy = false;
+  bool disturbed = false;
+};
 
 // Plain writes over the same spans of a standing grant, each begun as the last
 // one ends, until the grant closes.
-std::unique_ptr<Workload> StartRewrites(Cluster& cluster, size_t from,
-                                        size_t to);
+std::unique_ptr<Workload> StartRewrites(Cluster& cluster, const RewritePlan& plan);
 
 }  // namespace kvf::sim
 

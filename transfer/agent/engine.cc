@@ -26,7 +26,7 @@ Engine::Engine(const Config& config, Platform platform, Time now)
       planner_(reactor_, platform_.planner, config.planning_steps_per_turn),
       pools_(options_, platform_.memory, platform_.allocator, reactor_, copier_,
              [this] { dispatcher_.Wake(); }),
-      dispatcher_(FlowLimits::From(options_), reactor_, pools_),
+      dispatcher_(config.limits, reactor_, pools_),
       peers_(identity_, options_, reactor_, dispatcher_, pools_, counters_,
              [this](Peer& peer, TransferId transfer, MessageBody message) {
                OnMessage(peer, transfer, std::move(message));

@@ -41,6 +41,7 @@ class Engine {
     std::string name;
     std::vector<NamedBackend> backends;
     Features features = Features::All();
+    FlowLimits limits = FlowLimits::From(options);
     size_t control_receives = 32;
     uint64_t planning_steps_per_turn = Planner::kUsualStepsPerTurn;
   };

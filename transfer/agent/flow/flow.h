@@ -55,6 +55,11 @@ struct FlowLimits {
   Duration stall_time{};
   // A peer that is unheard for this long has left a ping unanswered.
   Duration silence_time{};
+  // Control buffers that peers may have beyond one each.
+  size_t shared_control_buffers = 512;
+  // Heap for the descriptor lists of incoming writes, by their size.
+  uint64_t short_list_bytes = uint64_t{64} << 20;
+  uint64_t long_list_bytes = uint64_t{256} << 20;
 };
 
 }  // namespace kvf

@@ -9,8 +9,6 @@ namespace kvf {
 namespace {
 
 constexpr uint64_t kLargestShortList = uint64_t{2} << 20;
-constexpr uint64_t kShortListBudget = uint64_t{64} << 20;
-constexpr uint64_t kLongListBudget = uint64_t{256} << 20;
 constexpr size_t kControlBuffersPerPeer = 8;
 // Beyond the sender's slots, this many of its writes may still be settling.
 constexpr size_t kSettlingWrites = 3 * kWritesPerPeer;
@@ -20,8 +18,8 @@ constexpr size_t kSettlingWrites = 3 * kWritesPerPeer;
 FlowPolicy::FlowPolicy(const FlowLimits& limits)
     : limits_(limits),
       shares_{BufferShares(limits), BufferShares(limits), BufferShares(limits)},
-      short_lists_(kShortListBudget),
-      long_lists_(kLongListBudget) {}
+      short_lists_(limits.short_list_bytes),
+      long_lists_(limits.long_list_bytes) {}
 
 void FlowPolicy::AddPeer(Incarnation peer, const std::string& host,
                          size_t slots, Time now) {
@@ -133,7 +131,7 @@ Time FlowPolicy::next_change() const {
 bool FlowPolicy::MayTakeControlBuffer(Incarnation peer, size_t held,
                                       size_t in_use, Time now) const {
   if (held == 0) return true;
-  return held < kControlBuffersPerPeer && in_use < kSharedControlBuffers &&
+  return held < kControlBuffersPerPeer && in_use < limits_.shared_control_buffers &&
          !shares_[static_cast<size_t>(Supply::kSendBuffer)].IsSilent(peer, now);
 }
 

@@ -23,9 +23,6 @@ namespace kvf {
 // docs/architecture.md gives the rules in prose.
 class FlowPolicy {
  public:
-  // Control buffers that peers may have beyond one each.
-  static constexpr size_t kSharedControlBuffers = 512;
-
   explicit FlowPolicy(const FlowLimits& limits);
 
   const FlowLimits& limits() const { return limits_; }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "transfer/agent/flow/flow_policy.h"
 #include "transfer/backends/backend.h"
 #include "transfer/plan/limits.h"
 #include "transfer/protocol/chunk_frame.h"
@@ -24,7 +23,7 @@ Pool::Config DataPoolConfig(const Options& options) {
 // Quarantine is brief here, which is safe because a dropped buffer is never
 // reused and a torn frame is refused.
 Pool::Config ControlPoolConfig() {
-  constexpr size_t kShared = FlowPolicy::kSharedControlBuffers;
+  constexpr size_t kShared = FlowLimits().shared_control_buffers;
   return {.buffer_bytes = kControlBufferBytes,
           .capacity = kMaxPeers + kShared,
           .spare = kShared,

@@ -1,0 +1,185 @@
+#include "testing/sim/scenario.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kvf::sim {
+namespace {
+
+using std::chrono::seconds;
+
+constexpr Duration kStormLength = milliseconds(500);
+constexpr size_t kLongestRewrite = 768;
+constexpr size_t kFloodBytes = 4096;  // Two windows of chunks, at the least.
+constexpr uint64_t kMostFloods = 3;   // For each victim.
+constexpr uint64_t kLargestFleet = 24;
+
+}  // namespace
+
+Scenario::Scenario(Cluster& cluster, bool all_stormy)
+    : cluster_(cluster), world_(cluster.world()), schedule_(world_.schedule) {
+  world_.fleet ? PlanFleet() : PlanSmallWorld(all_stormy);
+}
+
+void Scenario::CheckAtRest() {
+  for (const auto& workload : workloads_) workload->CheckAtRest();
+  for (const auto& node : cluster_.lives())
+    node->CheckAtRest(world_.weather.stormy);
+}
+
+void Scenario::PlanSmallWorld(bool all_stormy) {
+  for (uint64_t groups = 2 + schedule_.Below(2); groups > 0; --groups)
+    cluster_.AddGroup(1 + schedule_.Below(2), 8 * kFloodBytes);
+  if (world_.weather.stormy) {
+    all_stormy |= world_.weather.strays_match() || schedule_.OneIn(4);
+    for (const size_t rank : AnyOf(cluster_.groups()))
+      cluster_.rank(rank).life().stormy = true;
+    for (size_t rank = 0; rank < cluster_.ranks(); ++rank)
+      cluster_.rank(rank).life().stormy |= all_stormy;
+  }
+  StartStorm();
+  if (world_.weather.stormy && !world_.weather.strays_match())
+    schedule_.After(kStormLength, [this] { Heal(); });
+}
+
+void Scenario::PlanFleet() {
+  const uint64_t victims = 4 + schedule_.Below(kLargestFleet - 3);
+  cluster_.AddGroup(1, (victims + 1) * kMostFloods * kFloodBytes);
+  cluster_.AddGroup(1 + schedule_.Below(2));
+  std::vector<std::vector<size_t>> waves(1 + schedule_.Below(3));
+  for (uint64_t victim = 0; victim < victims; ++victim) {
+    waves[victim % waves.size()].push_back(cluster_.ranks());
+    cluster_.AddGroup(1);
+  }
+  // By the next wave, the last one's buffers are in quarantine.
+  Duration delay{};
+  for (const std::vector<size_t>& wave : waves) {
+    schedule_.After(delay, [this, wave] {
+      Besiege({cluster_.groups()[0], cluster_.groups()[1]}, wave);
+    });
+    delay += 4 * world_.peer_timeout;
+  }
+}
+
+void Scenario::StartStorm() {
+  for (uint64_t requests = 1 + schedule_.Below(4); requests > 0; --requests) {
+    std::vector<Group> groups = cluster_.groups();
+    for (size_t i = groups.size(); i > 1; --i)
+      std::swap(groups[i - 1], groups[schedule_.Below(i)]);
+    const bool healthy = IsHealthy(groups[0]) && IsHealthy(groups[1]);
+    const bool late = world_.weather.stormy && schedule_.OneIn(3);
+    const bool rivalry =
+        !world_.weather.stormy && groups.size() > 2 && schedule_.OneIn(4);
+    workloads_.push_back(StartRequest(
+        cluster_, {.senders = groups[0],
+                   .receivers = groups[1],
+                   .rivals = rivalry ? groups[2] : Group(),
+                   .slot = slots_used_++,
+                   .delay = schedule_.UpTo(milliseconds(late ? 300 : 10)),
+                   .healthy = healthy,
+                   .disturbed = !rivalry && schedule_.OneIn(3)}));
+  }
+  if (schedule_.OneIn(2)) {
+    const size_t from = schedule_.Below(cluster_.ranks());
+    const size_t to = schedule_.Below(cluster_.ranks());
+    const bool healthy = IsHealthy({from, to});
+    workloads_.push_back(StartRewrites(
+        cluster_,
+        {.from = from,
+         .to = to,
+         .bytes = schedule_.OneIn(2) ? kLongestRewrite
+                                     : 1 + schedule_.Below(kLongestRewrite),
+         .timeout = healthy ? kPatience : milliseconds(150),
+         .healthy = healthy,
+         .disturbed = true}));
+  }
+  for (size_t rank = 0; rank < cluster_.ranks(); ++rank) {
+    if (!cluster_.rank(rank).life().stormy) continue;
+    while (schedule_.OneIn(3)) {
+      schedule_.After(
+          schedule_.UpTo(milliseconds(schedule_.OneIn(4) ? 300 : 25)),
+          [this, rank] { Strike(rank); });
+    }
+  }
+}
+
+void Scenario::Strike(size_t rank) {
+  Node& node = cluster_.rank(rank);
+  const uint64_t fault = schedule_.Below(4);
+  if (node.life().dead) return;
+  if (fault == 0) return node.Freeze(schedule_.UpTo(kStormLength));
+  if (fault == 1) return node.backend().BreakConnections();
+  if (fault == 2) return node.plane().Reset();
+  node.life().dead = true;
+  if (schedule_.OneIn(2)) node.plane().Reset();
+  if (schedule_.OneIn(4)) return;
+  schedule_.After(schedule_.UpTo(world_.peer_timeout),
+                  [this, rank] { cluster_.Restart(rank); });
+}
+
+void Scenario::Heal() {
+  std::vector<Group> healthy = cluster_.groups();
+  std::vector<size_t> victims;
+  if (healthy.size() > 2 && !schedule_.OneIn(4)) {
+    std::swap(healthy.back(), healthy[schedule_.Below(healthy.size())]);
+    victims = std::move(healthy.back());
+    healthy.pop_back();
+  }
+  for (const Group& group : healthy) {
+    for (const size_t rank : group) {
+      cluster_.rank(rank).life().stormy = false;
+      if (cluster_.rank(rank).life().dead) cluster_.Restart(rank);
+    }
+  }
+  // By then the storm's work has ended, though not all that it left behind.
+  schedule_.After(kPatience,
+                  [this, healthy, victims] { Besiege(healthy, victims); });
+}
+
+void Scenario::Besiege(const std::vector<Group>& healthy,
+                       const std::vector<size_t>& victims) {
+  const uint64_t inward_chance = schedule_.Below(3);  // In halves.
+  for (const size_t victim : victims) {
+    for (uint64_t floods = 1 + schedule_.Below(kMostFloods); floods > 0;
+         --floods) {
+      const size_t target = AnyOf(healthy[0]);
+      const bool inward = schedule_.Below(2) < inward_chance;
+      workloads_.push_back(
+          StartRewrites(cluster_, {.from = inward ? victim : target,
+                                   .to = inward ? target : victim,
+                                   .bytes = kFloodBytes,
+                                   .timeout = 2 * world_.peer_timeout}));
+    }
+    schedule_.After(milliseconds(2) + schedule_.UpTo(milliseconds(8)),
+                    [this, &node = cluster_.rank(victim)] {
+                      node.life().dead |= schedule_.OneIn(4);
+                      node.Freeze(seconds(60));
+                    });
+  }
+  for (int pair = 0; pair < 2; ++pair) {
+    schedule_.After(schedule_.UpTo(world_.peer_timeout / 5), [this, healthy] {
+      const bool forward = schedule_.OneIn(2);
+      StartHealthyWork(healthy[forward ? 0 : 1], healthy[forward ? 1 : 0]);
+    });
+  }
+}
+
+void Scenario::StartHealthyWork(const Group& one, const Group& other) {
+  if (schedule_.OneIn(4)) {
+    workloads_.push_back(StartRewrites(
+        cluster_,
+        {AnyOf(one), AnyOf(other), kLongestRewrite, kPatience, true}));
+  } else {
+    workloads_.push_back(StartRequest(cluster_, {.senders = one,
+                                                 .receivers = other,
+                                                 .slot = slots_used_++,
+                                                 .healthy = true}));
+  }
+}
+
+bool Scenario::IsHealthy(const Group& group) const {
+  return std::ranges::none_of(
+      group, [this](size_t rank) { return cluster_.rank(rank).life().stormy; });
+}
+
+}  // namespace kvf::sim

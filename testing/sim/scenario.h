@@ -1,0 +1,50 @@
+#ifndef KVFERRY_TESTING_SIM_SCENARIO_H_
+#define KVFERRY_TESTING_SIM_SCENARIO_H_
+
+#include <cstdint>
+#include <vector>
+
+#include "testing/sim/workload.h"
+
+namespace kvf::sim {
+
+// What happens in one run, and which work must survive it.
+//
+// A small world begins with a *storm*: work everywhere, while some ranks fail
+// in every way. Then a random set of groups is healed. A *siege* follows: the
+// other ranks freeze or die in mid-transfer with the healed ones, whose own
+// work must succeed within kPatience. A fleet meets only sieges, one wave after
+// another.
+class Scenario {
+ public:
+  // If `all_stormy`, no rank is spared the storm.
+  Scenario(Cluster& cluster, bool all_stormy);
+
+  void CheckAtRest();
+
+ private:
+  void PlanSmallWorld(bool all_stormy);
+  void PlanFleet();
+  void StartStorm();
+  void Strike(size_t rank);
+  void Heal();
+  void Besiege(const std::vector<Group>& healthy,
+               const std::vector<size_t>& victims);
+  void StartHealthyWork(const Group& one, const Group& other);
+
+  bool IsHealthy(const Group& group) const;
+  template <typename Item>
+  const Item& AnyOf(const std::vector<Item>& items) {
+    return items[schedule_.Below(items.size())];
+  }
+
+  Cluster& cluster_;
+  World& world_;
+  Schedule& schedule_;
+  Workloads workloads_;
+  uint64_t slots_used_ = 0;
+};
+
+}  // namespace kvf::sim
+
+#endif  // KVFERRY_TESTING_SIM_SCENARIO_H_
