@@ -1,9 +1,9 @@
 #ifndef KVFERRY_ORCHESTRATION_PLANE_NAME_RESOLVER_H_
 #define KVFERRY_ORCHESTRATION_PLANE_NAME_RESOLVER_H_
 
+#include <list>
 #include <memory>
 #include <string>
-#include <vector>
 
 #include "transfer/agent/config/address.h"
 
@@ -23,10 +23,10 @@ class NameResolver {
   static bool IsNumeric(const std::string& host);
 
   // Does nothing while `key` is being looked up already.
-  void Start(const std::string& key, HostPort named);
+  absl::Status Start(const std::string& key, HostPort named);
   // Readable while there are answers to take.
   int wait_fd() const;
-  std::vector<Answer> Take();
+  std::list<Answer> Take();
 
  private:
   struct Shared;

@@ -39,6 +39,9 @@ class Plane {
   // Readable when Poll has work, unless something was sent since the last Poll.
   virtual int wait_fd() const = 0;
   virtual bool needs_poll() const = 0;
+  // An error while this process lacks the room for a new peer's connections. A
+  // peer that seems absent may then be one that could not get through.
+  virtual absl::Status CheckRoomForPeer() const { return absl::OkStatus(); }
 };
 
 }  // namespace kvf

@@ -1,6 +1,5 @@
 #include "orchestration/plane/zmq_plane.h"
 
-#include <fcntl.h>
 #include <sodium.h>
 #include <sys/epoll.h>
 
@@ -15,7 +14,9 @@
 #include <vector>
 #include <zmq.hpp>
 
+#include "orchestration/plane/listener.h"
 #include "orchestration/plane/name_resolver.h"
+#include "transfer/base/shortage.h"
 #include "transfer/base/text.h"
 #include "transfer/base/thread.h"
 #include "transfer/base/unique_fd.h"
@@ -30,6 +31,15 @@ constexpr int kQueuedToSend = 16384;
 constexpr int kQueuedToRead = 256;
 constexpr int kMessagesPerTurn = 128;
 constexpr uint64_t kResolverId = 0;
+constexpr uint64_t kListenerId = UINT64_MAX;
+
+// ZeroMQ aborts if it cannot start its two threads, open their descriptors or
+// allocate, so the room for that is checked first.
+constexpr Headroom kRoomToOpen = {
+    .descriptors = 12, .bytes = size_t{4} << 20, .threads = 2};
+constexpr Headroom kRoomToDial = {.descriptors = 4, .bytes = size_t{1} << 20};
+// The most that any backend asks for, to connect both ways.
+constexpr Headroom kRoomForPeer = {.descriptors = 8, .bytes = size_t{16} << 20};
 
 struct CurveKeys {
   std::string secret_key;
@@ -73,13 +83,9 @@ void Attach(int (*attach)(void*, const char*), zmq::socket_t& socket,
   Must([&] { return attach(socket.handle(), endpoint.c_str()); });
 }
 
-// Goes before a call in which ZeroMQ aborts if it cannot open descriptors.
-void RequireSpareDescriptors(size_t count, int any_fd) {
-  std::vector<UniqueFd> spare(count);
-  for (UniqueFd& fd : spare) {
-    fd.Reset(fcntl(any_fd, F_DUPFD_CLOEXEC, 0));
-    if (!fd.valid()) throw zmq::error_t();
-  }
+absl::Status Failure(const std::string& what, const zmq::error_t& error) {
+  return IsShortage(error.num()) ? SystemError(what, error.num())
+                                 : Invalid(what, ": ", error.what());
 }
 
 bool TrySend(zmq::socket_t& socket, std::string_view bytes, bool more = false) {
@@ -106,15 +112,12 @@ std::vector<zmq::message_t> TryReceive(zmq::socket_t& socket) {
 
 class ZmqPlane final : public Plane {
  public:
-  explicit ZmqPlane(std::string_view secret)
-      : epoll_(epoll_create1(EPOLL_CLOEXEC)) {
+  ZmqPlane(std::string_view secret, Listener listener)
+      : epoll_(epoll_create1(EPOLL_CLOEXEC)), listener_(std::move(listener)) {
     if (!epoll_.valid() || resolver_.wait_fd() < 0) throw zmq::error_t();
     WatchFd(resolver_.wait_fd(), kResolverId);
     context_.set(zmq::ctxopt::max_sockets, 4 * kMaxPeers + 8);
     context_.set(zmq::ctxopt::blocky, 0);
-    // The first socket starts two threads, each with a mailbox and an epoll
-    // set.
-    RequireSpareDescriptors(4, epoll_.get());
     if (!secret.empty()) keys_ = DeriveKeys(secret);
   }
 
@@ -122,7 +125,7 @@ class ZmqPlane final : public Plane {
     zmq::socket_t router = NewSocket(zmq::socket_type::router);
     router.set(zmq::sockopt::router_mandatory, true);
     router.set(zmq::sockopt::router_handover, true);
-    router.set(zmq::sockopt::backlog, static_cast<int>(kMaxPeers));
+    router.set(zmq::sockopt::use_fd, listener_.socket());
     if (keys_) {
       zmq::socket_t gate(context_, zmq::socket_type::rep);
       Attach(zmq_bind, gate, "inproc://zeromq.zap.01");
@@ -130,9 +133,10 @@ class ZmqPlane final : public Plane {
       router.set(zmq::sockopt::curve_server, true);
       router.set(zmq::sockopt::curve_secretkey, keys_->secret_key);
     }
-    // Binding lists the host's interfaces, even for a numeric address.
-    RequireSpareDescriptors(1, epoll_.get());
+    for (const int fd : {listener_.socket(), listener_.timer()})
+      WatchFd(fd, kListenerId, EPOLLIN | EPOLLET);
     Attach(zmq_bind, router, Prepare(router, listen));
+    listener_.HandOver();
     const uint16_t port = ParseHostPort(router.get(zmq::sockopt::last_endpoint))
                               .value_or(listen)
                               .port;
@@ -142,6 +146,10 @@ class ZmqPlane final : public Plane {
 
   absl::Status Dial(const std::string& address) override try {
     KVF_ASSIGN_OR_RETURN(const HostPort peer, ParseHostPort(address));
+    KVF_RETURN_IF_ERROR(
+        RequireHeadroom("cannot dial " + Quoted(address), kRoomToDial));
+    const bool numeric = NameResolver::IsNumeric(peer.host);
+    if (!numeric) KVF_RETURN_IF_ERROR(resolver_.Start(address, peer));
     zmq::socket_t dealer = NewSocket(zmq::socket_type::dealer);
     dealer.set(zmq::sockopt::reconnect_ivl, 50);
     dealer.set(zmq::sockopt::connect_timeout, 2000);
@@ -161,16 +169,12 @@ class ZmqPlane final : public Plane {
       return zmq_socket_monitor(dealer.handle(), watch.c_str(), kEvents);
     });
     Attach(zmq_connect, monitor, watch);
-    const bool numeric = NameResolver::IsNumeric(peer.host);
     if (numeric) Attach(zmq_connect, dealer, Prepare(dealer, peer));
     lines_[address] = {Add(Role::kDealer, address, std::move(dealer)),
                        Add(Role::kMonitor, address, std::move(monitor)), peer};
-    if (!numeric) resolver_.Start(address, peer);
     return absl::OkStatus();
   } catch (const zmq::error_t& error) {
-    return Error(
-        error.num() == EMFILE ? KVF_RESOURCE_EXHAUSTED : KVF_INVALID_ARGUMENT,
-        "cannot dial ", Quoted(address), ": ", error.what());
+    return Failure("cannot dial " + Quoted(address), error);
   }
 
   ~ZmqPlane() override {
@@ -199,6 +203,7 @@ class ZmqPlane final : public Plane {
     const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), 0);
     for (int i = 0; i < count; ++i) unchecked_.insert(ready[i].data.u64);
     bool moved = false;
+    if (unchecked_.erase(kListenerId) > 0) listener_.Check();
     if (unchecked_.erase(kResolverId) > 0) {
       for (const NameResolver::Answer& answer : resolver_.Take())
         OnResolved(answer, handler);
@@ -214,6 +219,9 @@ class ZmqPlane final : public Plane {
 
   int wait_fd() const override { return epoll_.get(); }
   bool needs_poll() const override { return !unchecked_.empty(); }
+  absl::Status CheckRoomForPeer() const override {
+    return RequireHeadroom("no room for a peer's connections", kRoomForPeer);
+  }
 
  private:
   enum class Role : uint8_t { kRouter, kGate, kDealer, kMonitor, kProbe };
@@ -247,8 +255,8 @@ class ZmqPlane final : public Plane {
     return socket;
   }
 
-  void WatchFd(int fd, uint64_t id) {
-    epoll_event event{.events = EPOLLIN, .data = {.u64 = id}};
+  void WatchFd(int fd, uint64_t id, uint32_t events = EPOLLIN) {
+    epoll_event event{.events = events, .data = {.u64 = id}};
     if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0)
       throw zmq::error_t();
   }
@@ -257,8 +265,7 @@ class ZmqPlane final : public Plane {
     const auto line = lines_.find(answer.key);
     if (line == lines_.end()) return;
     if (!answer.address.ok())
-      return handler.OnDisconnected(
-          answer.key, Error(KVF_PEER_LOST, answer.address.status().message()));
+      return handler.OnDisconnected(answer.key, answer.address.status());
     zmq::socket_t& dealer = sockets_.at(line->second.dealer).socket;
     line->second.peer = *answer.address;
     const std::string endpoint = Prepare(dealer, *answer.address);
@@ -295,8 +302,9 @@ class ZmqPlane final : public Plane {
   }
 
   // A server that wants a key may hang up before its greeting has said so,
-  // which looks the same as a proxy with no server behind it. But it starts to
-  // greet a connection that says nothing.
+  // which looks the same as a proxy with no server behind it, or a server that
+  // is out of descriptors. But it starts to greet a connection that says
+  // nothing.
   void Probe(const std::string& address, Line& line) try {
     if (line.probe != 0) return;
     zmq::socket_t probe = NewSocket(zmq::socket_type::stream);
@@ -349,7 +357,7 @@ class ZmqPlane final : public Plane {
       return Remove(std::exchange(line.probe, 0));
     }
     const bool hung_up = event == ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL;
-    if (hung_up && !keys_ && !line.greeted) {
+    if (hung_up && !line.greeted) {
       line.failed_handshakes = 0;
       Probe(address, line);
     }
@@ -382,6 +390,7 @@ class ZmqPlane final : public Plane {
 
   zmq::context_t context_;
   UniqueFd epoll_;
+  Listener listener_;
   NameResolver resolver_;
   std::optional<CurveKeys> keys_;
   std::map<uint64_t, Socket> sockets_;
@@ -397,13 +406,13 @@ class ZmqPlane final : public Plane {
 absl::StatusOr<ListeningPlane> OpenZmqPlane(const HostPort& listen,
                                             std::string_view secret) try {
   const SignalsBlocked blocked;
-  auto plane = std::make_unique<ZmqPlane>(secret);
+  KVF_ASSIGN_OR_RETURN(Listener listener, Listener::Open(listen));
+  KVF_RETURN_IF_ERROR(RequireHeadroom("cannot start ZeroMQ", kRoomToOpen));
+  auto plane = std::make_unique<ZmqPlane>(secret, std::move(listener));
   const uint16_t port = plane->Listen(listen);
   return ListeningPlane{std::move(plane), port};
 } catch (const zmq::error_t& error) {
-  return Error(
-      error.num() == EMFILE ? KVF_RESOURCE_EXHAUSTED : KVF_INVALID_ARGUMENT,
-      "cannot listen on ", listen.ToString(), ": ", error.what());
+  return Failure("cannot listen on " + listen.ToString(), error);
 }
 
 }  // namespace kvf

@@ -1,10 +1,15 @@
 #include "transfer/backends/export.h"
 
+#include <cerrno>
 #include <exception>
+#include <new>
+#include <set>
 #include <type_traits>
 #include <utility>
 
 #include "transfer/backends/table.h"
+#include "transfer/base/shortage.h"
+#include "transfer/base/thread.h"
 
 [[gnu::weak]] kvf::LinkedLibrary kvf::LibraryOfThisBackend() { return {}; }
 
@@ -17,6 +22,13 @@ struct Instance {
   std::string transport;
   std::vector<BackendEvent> events;
   std::vector<Event> exported_events;
+  bool events_exported = false;
+  std::set<EndpointId> endpoints;
+  // A call has thrown, so an event may have been lost.
+  bool threw = false;
+  // Made in advance, so that reporting it needs no heap.
+  const absl::Status out_of_heap =
+      SystemError("the backend cannot allocate", ENOMEM);
 };
 
 namespace {
@@ -37,25 +49,30 @@ void Report(Failure* failure, kvf_code code, std::string_view message) {
 
 // Runs `call`, which returns a StatusOr, and reports its error or exception.
 template <typename Call>
-auto Fallible(Failure* failure, const Call& call) noexcept ->
-    typename std::invoke_result_t<Call>::value_type {
+auto Fallible(const Instance* self, Failure* failure, const Call& call) noexcept
+    -> typename std::invoke_result_t<Call>::value_type {
   try {
     auto result = call();
     if (result.ok()) return *std::move(result);
     Report(failure, CodeOf(result.status()), result.status().message());
+  } catch (const std::bad_alloc&) {
+    Report(failure, KVF_RESOURCE_EXHAUSTED,
+           self == nullptr ? "out of memory" : self->out_of_heap.message());
   } catch (const std::exception& exception) {
     Report(failure, KVF_INTERNAL, exception.what());
   }
   return {};
 }
 
-// For calls that cannot report a failure. Only allocation throws, and the worst
-// that follows is an op that never completes, which the agent must bear anyway.
+// For calls that cannot report a failure. Only allocation throws, and the next
+// Progress tells the agent.
 template <typename Call>
-auto Infallible(const Call& call) noexcept -> std::invoke_result_t<Call> {
+auto Infallible(Instance* self, const Call& call) noexcept
+    -> std::invoke_result_t<Call> {
   try {
     return call();
   } catch (const std::exception&) {
+    if (self != nullptr) self->threw = true;
     return std::invoke_result_t<Call>();
   }
 }
@@ -72,6 +89,7 @@ Library DescribeLibrary() noexcept {
 }
 
 absl::StatusOr<Instance*> Open(const Config& config, Description& description) {
+  PrepareToThrow();
   auto instance = std::make_unique<Instance>();
   KVF_ASSIGN_OR_RETURN(
       instance->backend,
@@ -96,10 +114,30 @@ absl::StatusOr<Instance*> Open(const Config& config, Description& description) {
   return instance.release();
 }
 
+absl::StatusOr<EndpointId> Connect(Instance& self, std::string_view address) {
+  // The entry is made first, so that no endpoint is left out.
+  auto entry = std::set<EndpointId>{0}.extract(0);
+  KVF_ASSIGN_OR_RETURN(const EndpointId id, self.backend->Connect(address));
+  entry.value() = id;
+  self.endpoints.insert(std::move(entry));
+  return id;
+}
+
+// If it throws, the events so far are kept for the next call.
 bool Progress(Instance& self, Events& events) {
-  self.events.clear();
+  PrepareToThrow();
+  if (std::exchange(self.events_exported, false)) self.events.clear();
   self.exported_events.clear();
   const bool moved = self.backend->Progress(self.events);
+  if (self.threw) {
+    // There is no telling whose event it was, and its work would wait for ever.
+    self.events.reserve(self.events.size() + self.endpoints.size());
+    for (const EndpointId id : std::exchange(self.endpoints, {})) {
+      self.events.push_back(
+          {BackendEvent::Kind::kEndpointFailed, id, self.out_of_heap});
+    }
+    self.threw = false;
+  }
   for (const BackendEvent& event : self.events) {
     self.exported_events.push_back({static_cast<uint8_t>(event.kind),
                                     CodeOf(event.status),
@@ -107,6 +145,7 @@ bool Progress(Instance& self, Events& events) {
                                     event.length, event.peer_memory});
   }
   events = {self.exported_events.data(), self.exported_events.size()};
+  self.events_exported = true;
   return moved;
 }
 
@@ -115,71 +154,75 @@ constexpr Functions kFunctions = {
     .library = DescribeLibrary,
     .open =
         [](const Config* config, Description* description, Failure* failure) {
-          return Fallible(failure, [&] { return Open(*config, *description); });
+          return Fallible(nullptr, failure,
+                          [&] { return Open(*config, *description); });
         },
     .close = [](Instance* self) { delete self; },
     .reaches =
         [](const Instance* self, Text address) {
           return Infallible(
-              [&] { return self->backend->Reaches(View(address)); });
+              nullptr, [&] { return self->backend->Reaches(View(address)); });
         },
     .connect =
         [](Instance* self, Text address, Failure* failure) {
-          return Fallible(
-              failure, [&] { return self->backend->Connect(View(address)); });
+          return Fallible(self, failure,
+                          [&] { return Connect(*self, View(address)); });
         },
     .disconnect =
         [](Instance* self, uint64_t endpoint) {
-          Infallible([&] { self->backend->Disconnect(endpoint); });
+          self->endpoints.erase(endpoint);
+          Infallible(self, [&] { self->backend->Disconnect(endpoint); });
         },
     .transport =
         [](Instance* self, uint64_t endpoint) {
-          return Infallible([&] {
+          return Infallible(self, [&] {
             self->transport = self->backend->Transport(endpoint);
             return ToText(self->transport);
           });
         },
     .register_memory =
         [](Instance* self, void* data, size_t length, Failure* failure) {
-          return Fallible(failure, [&] {
+          return Fallible(self, failure, [&] {
             return self->backend->Register(static_cast<std::byte*>(data),
                                            length);
           });
         },
     .deregister =
         [](Instance* self, uint64_t memory) {
-          Infallible([&] { self->backend->Deregister(memory); });
+          Infallible(self, [&] { self->backend->Deregister(memory); });
         },
     .send =
         [](Instance* self, uint64_t endpoint, uint64_t tag, Buffer buffer,
            uint64_t op, Failure* failure) {
-          return Fallible(failure, [&] {
+          return Fallible(self, failure, [&] {
             return self->backend->Send(endpoint, tag, FromTable(buffer), op);
           });
         },
     .receive =
         [](Instance* self, uint64_t tag, Buffer buffer, uint64_t op,
            Failure* failure) {
-          return Fallible(failure, [&] {
+          return Fallible(self, failure, [&] {
             return self->backend->Receive(tag, FromTable(buffer), op);
           });
         },
     .cancel_receive =
         [](Instance* self, uint64_t op) {
-          Infallible([&] { self->backend->CancelReceive(op); });
+          Infallible(self, [&] { self->backend->CancelReceive(op); });
         },
     .progress =
         [](Instance* self, Events* events) {
-          return Infallible([&] { return Progress(*self, *events); });
+          return Infallible(self, [&] { return Progress(*self, *events); });
         },
     .prepare_to_sleep =
         [](Instance* self) {
-          return Infallible([&] { return self->backend->PrepareToSleep(); });
+          return Infallible(self, [&] {
+            return !self->threw && self->backend->PrepareToSleep();
+          });
         },
     .share =
         [](Instance* self, uint64_t endpoint, void* data, size_t length,
            int memfd, Failure* failure) {
-          return Fallible(failure, [&] {
+          return Fallible(self, failure, [&] {
             return self->backend->Share(endpoint, static_cast<std::byte*>(data),
                                         length, UniqueFd(memfd));
           });
@@ -187,7 +230,7 @@ constexpr Functions kFunctions = {
     .take_peer_memory =
         [](Instance* self, uint64_t endpoint, uint64_t peer_memory,
            Failure* failure) {
-          return Fallible(failure,
+          return Fallible(self, failure,
                           [&] {
                             return self->backend->TakePeerMemory(endpoint,
                                                                  peer_memory);
@@ -197,7 +240,7 @@ constexpr Functions kFunctions = {
     .send_in_place =
         [](Instance* self, uint64_t endpoint, uint64_t tag,
            uint64_t peer_memory, size_t length, uint64_t op, Failure* failure) {
-          return Fallible(failure, [&] {
+          return Fallible(self, failure, [&] {
             return self->backend->SendInPlace(endpoint, tag, peer_memory,
                                               length, op);
           });

@@ -9,6 +9,7 @@
 #include <span>
 #include <string_view>
 
+#include "transfer/base/shortage.h"
 #include "transfer/base/status.h"
 #include "transfer/base/text.h"
 #include "transfer/base/unique_fd.h"
@@ -20,9 +21,7 @@ inline constexpr int kLongestBacklog = 65535;
 
 // What errno says about a call that needed descriptors or memory.
 inline absl::Status SystemError(std::string_view what) {
-  const int error = errno;
-  return Error(KVF_RESOURCE_EXHAUSTED, what, ": ", ErrnoText(error),
-               error == EMFILE ? "; raise `ulimit -n`" : "");
+  return SystemError(what, errno);
 }
 
 // An epoll set. Its own descriptor is readable while any member is ready.

@@ -9,6 +9,7 @@
 #include <memory>
 
 #include "transfer/backends/address.h"
+#include "transfer/base/shortage.h"
 #include "transfer/base/text.h"
 
 namespace kvf {
@@ -80,6 +81,8 @@ bool SocketAddress::loopback() const {
 absl::StatusOr<std::string> SocketAddress::Interface() const {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) {
+    if (IsShortage(errno))
+      return SystemError("cannot list the network interfaces", errno);
     return Error(KVF_UNSUPPORTED,
                  "cannot list the network interfaces: ", ErrnoText(errno));
   }

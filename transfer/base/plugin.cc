@@ -11,9 +11,13 @@
 
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "transfer/base/shortage.h"
 
 namespace kvf {
 namespace {
+
+// A library that runs short as it loads fails as if it were missing, or aborts.
+constexpr Headroom kRoomToLoad = {.descriptors = 4, .bytes = size_t{32} << 20};
 
 // The library's folder as it was named, and then the one behind any link.
 std::vector<std::string> FindOwnFolders() {
@@ -94,6 +98,7 @@ absl::StatusOr<std::string> FindPlugin(std::string_view name,
 absl::StatusOr<void*> LoadPlugin(std::string_view name, const char* symbol,
                                  std::string_view remedy) {
   KVF_ASSIGN_OR_RETURN(const std::string path, FindPlugin(name, remedy));
+  KVF_RETURN_IF_ERROR(RequireHeadroom("cannot load " + path, kRoomToLoad));
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL | RTLD_NODELETE);
   void* entry = library == nullptr ? nullptr : dlsym(library, symbol);
   if (entry != nullptr) return entry;

@@ -7,6 +7,8 @@
 #include <thread>
 #include <utility>
 
+#include "absl/functional/any_invocable.h"
+
 namespace kvf {
 
 // Threads started in this scope inherit a mask that leaves the host's signals
@@ -28,15 +30,14 @@ class SignalsBlocked {
   sigset_t previous_{};
 };
 
-// `name` is a literal of at most 15 characters.
-template <typename Body>
-std::thread StartThread(const char* name, Body body) {
-  const SignalsBlocked blocked;
-  return std::thread([name, body = std::move(body)]() mutable {
-    pthread_setname_np(pthread_self(), name);
-    body();
-  });
-}
+// `name` is a literal of at most 15 characters. Throws a std::system_error that
+// names the limit if there is no room for the thread. `body` must not throw.
+std::thread StartThread(const char* name, absl::AnyInvocable<void()> body);
+
+// A thread's first exception allocates the C++ runtime's state for it, and the
+// C library ends the process if that fails. This does it ahead of any shortage.
+// Each plugin has a runtime of its own.
+void PrepareToThrow();
 
 }  // namespace kvf
 

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "transfer/base/log.h"
+#include "transfer/base/shortage.h"
 #include "transfer/base/text.h"
 
 namespace kvf {
@@ -57,8 +58,18 @@ class Mapping final : public StagingMemory {
 };
 
 absl::Status CannotAllocate(size_t bytes) {
-  return Error(KVF_RESOURCE_EXHAUSTED, "cannot map ", bytes,
-               " bytes of staging: ", ErrnoText(errno));
+  const int error = errno;
+  return SystemError(absl::StrCat("cannot map ", bytes, " bytes of staging"),
+                     error);
+}
+
+// Staging never takes the last of the address space, because ZeroMQ and UCX
+// abort when a small allocation fails.
+absl::Status RequireRoomFor(size_t bytes) {
+  constexpr size_t kLeftForOthers = size_t{4} << 20;
+  return RequireHeadroom(
+      absl::StrCat("cannot map ", bytes, " bytes of staging"),
+      {.bytes = bytes + kLeftForOthers});
 }
 
 // Sealed, so that neither side can shrink it under the other.
@@ -100,6 +111,7 @@ absl::StatusOr<std::shared_ptr<StagingMemory>> PinnedMemorySource::Allocate(
     size_t bytes, bool shareable) {
   const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
   bytes = (bytes + page - 1) / page * page;
+  KVF_RETURN_IF_ERROR(RequireRoomFor(bytes));
   UniqueFd fd = shareable ? MakeMemfd(bytes) : UniqueFd();
   if (shareable && !fd.valid()) return CannotAllocate(bytes);
   void* data =
@@ -125,6 +137,7 @@ absl::StatusOr<std::shared_ptr<StagingMemory>> PinnedMemorySource::MapShared(
     return Error(KVF_CORRUPTED, "the peer shared memory that is not sealed");
   }
   const auto bytes = static_cast<size_t>(file.st_size);
+  KVF_RETURN_IF_ERROR(RequireRoomFor(bytes));
   // Faulting a large buffer in at once would stall the loop.
   const int populate = bytes <= size_t{8} << 20 ? MAP_POPULATE : 0;
   void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,

@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "transfer/backends/events.h"
+#include "transfer/base/shortage.h"
 
 namespace kvf::ofi {
 namespace {
@@ -40,8 +41,10 @@ void Forbid(fid_ep* endpoint, int option) {
 }  // namespace
 
 absl::Status Failure(kvf_code code, std::string_view what, ssize_t error) {
-  return Error(code, what, ": ",
-               fi_strerror(static_cast<int>(std::abs(error))));
+  const auto number = static_cast<int>(std::abs(error));
+  // libfabric's codes for these are the errno values.
+  if (IsShortage(number)) return SystemError(what, number);
+  return Error(code, what, ": ", fi_strerror(number));
 }
 
 absl::Status Fabric::Open(Info info, const BackendConfig& config) {
@@ -158,6 +161,9 @@ absl::StatusOr<void*> Fabric::Descriptor(MemoryId memory) const {
 
 void Fabric::Read(std::vector<Completion>& completions) {
   std::array<fi_cq_tagged_entry, 64> entries;
+  // So that nothing is taken from the provider and then lost.
+  completions.reserve(completions.size() +
+                      kMostBatchesPerRead * entries.size());
   for (int batch = 0; batch < kMostBatchesPerRead; ++batch) {
     const ssize_t count =
         fi_cq_read(queue_.get(), entries.data(), entries.size());

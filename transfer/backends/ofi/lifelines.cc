@@ -2,6 +2,7 @@
 
 #include <netinet/tcp.h>
 
+#include <array>
 #include <cerrno>
 
 #include "transfer/base/text.h"
@@ -12,6 +13,7 @@ namespace {
 // Keys below this are endpoint ids, and those above are accepted sockets.
 constexpr uint64_t kListenerKey = uint64_t{1} << 63;
 constexpr int kKeepaliveAfterSeconds = 60;
+constexpr Headroom kRoomToAccept = {.descriptors = 2, .bytes = size_t{4} << 20};
 
 UniqueFd NewSocket(const SocketAddress& address) {
   return UniqueFd(socket(address.get()->sa_family,
@@ -31,6 +33,20 @@ bool ProvesDeath(int error) {
 absl::Status Gone(int error) {
   return Error(KVF_PEER_LOST, error == 0 ? "the peer closed the connection"
                                          : ErrnoText(error));
+}
+
+// Why the peer has ended this lifeline, or OK if it may not have.
+absl::Status CauseOfEnd(int socket) {
+  int error = 0;
+  socklen_t size = sizeof error;
+  getsockopt(socket, SOL_SOCKET, SO_ERROR, &error, &size);
+  std::array<char, 256> farewell{};
+  if (const ssize_t length = recv(socket, farewell.data(), farewell.size(), 0);
+      length > 0) {
+    return Error(KVF_RESOURCE_EXHAUSTED,
+                 Printable({farewell.data(), static_cast<size_t>(length)}));
+  }
+  return ProvesDeath(error) ? Gone(error) : absl::OkStatus();
 }
 
 }  // namespace
@@ -72,11 +88,10 @@ std::vector<std::pair<EndpointId, absl::Status>> Lifelines::Poll() {
     if (key == kListenerKey) Accept();
     const auto found = sockets_.find(key);
     if (found == sockets_.end()) continue;
-    int error = 0;
-    socklen_t size = sizeof error;
-    getsockopt(found->second.get(), SOL_SOCKET, SO_ERROR, &error, &size);
-    if (key < kListenerKey && ProvesDeath(error))
-      gone.emplace_back(key, Gone(error));
+    if (key < kListenerKey) {
+      if (absl::Status cause = CauseOfEnd(found->second.get()); !cause.ok())
+        gone.emplace_back(key, std::move(cause));
+    }
     Drop(key);
   }
   return gone;
@@ -98,6 +113,9 @@ void Lifelines::Drop(uint64_t key) {
 
 void Lifelines::Accept() {
   while (true) {
+    const absl::Status room =
+        RequireHeadroom("cannot accept a connection", kRoomToAccept);
+    if (!room.ok()) return TurnAwayCallers(listener_.get(), room.message());
     UniqueFd socket(accept4(listener_.get(), nullptr, nullptr,
                             SOCK_NONBLOCK | SOCK_CLOEXEC));
     if (socket.valid()) {

@@ -11,9 +11,14 @@
 
 namespace kvf::ofi {
 
+// For a lifeline and the provider's own connection, each way.
+inline constexpr Headroom kRoomToConnect = {.descriptors = 4,
+                                            .bytes = size_t{4} << 20};
+
 // libfabric gives no notice of a dead peer: a send to one is retried for ever,
 // exactly like a send to a slow one. So each endpoint keeps a silent TCP
 // connection to its peer, which the peer's kernel refuses or ends on its death.
+// A peer with no room for the connections says so on it, and hangs up.
 class Lifelines {
  public:
   // Others may add to `poller`, with key 0.

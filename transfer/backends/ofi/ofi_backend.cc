@@ -20,6 +20,12 @@ namespace {
 constexpr Duration kChoreInterval = std::chrono::milliseconds(1);
 // Nothing announces that the provider can take a send again.
 constexpr Duration kRetryInterval = std::chrono::milliseconds(2);
+// libfabric starts once in a process, and for good goes without a provider that
+// it could not load then.
+constexpr Headroom kRoomToOpen = {.descriptors = 20, .bytes = size_t{48} << 20};
+// After this many sleeps in a row with nothing to show, the cause is sought.
+constexpr int kMostIdleWakes = 16;
+constexpr Duration kRecountInterval = std::chrono::milliseconds(200);
 
 class OfiBackend final : public Backend {
  public:
@@ -30,6 +36,7 @@ class OfiBackend final : public Backend {
   ~OfiBackend() override { fabric_.Stop(); }
 
   absl::Status Open() {
+    KVF_RETURN_IF_ERROR(RequireHeadroom("cannot start libfabric", kRoomToOpen));
     KVF_ASSIGN_OR_RETURN(const SocketAddress host,
                          SocketAddress::FromHost(config_.host));
     KVF_RETURN_IF_ERROR(poller_.Open());
@@ -72,6 +79,7 @@ class OfiBackend final : public Backend {
     const size_t split = lifeline_.Pack().size();
     KVF_ASSIGN_OR_RETURN(const SocketAddress lifeline,
                          lifeline_.UnpackPeer(payload.substr(0, split)));
+    KVF_RETURN_IF_ERROR(RequireHeadroom("cannot connect", kRoomToConnect));
     KVF_ASSIGN_OR_RETURN(const EndpointId endpoint,
                          outbox_.Connect(payload.substr(split)));
     absl::Status attached = lifelines_.Attach(endpoint, lifeline);
@@ -114,10 +122,15 @@ class OfiBackend final : public Backend {
       if (!std::exchange(slept_, false)) inbox_.Peek();
     }
     bool moved = outbox_.RetryBacklog();
-    completions_.clear();
-    fabric_.Read(completions_);
-    for (const Completion& completion : completions_)
-      moved |= Dispatch(completion);
+    // An exception leaves the rest of the batch for the next call.
+    if (dispatched_ == completions_.size()) {
+      completions_.clear();
+      dispatched_ = 0;
+      fabric_.Read(completions_);
+    }
+    while (dispatched_ < completions_.size())
+      moved |= Dispatch(completions_[dispatched_++]);
+    if (moved) idle_wakes_ = 0;
     inbox_.Advance();
     if (!gone_.empty() && last_words_.Over(moved)) {
       for (const auto& [endpoint, cause] : std::exchange(gone_, {}))
@@ -135,7 +148,9 @@ class OfiBackend final : public Backend {
     if (!events_.empty() || !gone_.empty()) return false;
     if (wait_fd() < 0) return true;
     if (!NoMessageIsWaiting() || !fabric_.TryWait()) return false;
-    if (std::exchange(retry_armed_, outbox_.backlogged()) || retry_armed_) {
+    NoteSleep();
+    if (std::exchange(retry_armed_, outbox_.backlogged() || starved_) ||
+        retry_armed_) {
       const itimerspec once = {
           .it_value = {.tv_nsec = retry_armed_ ? kRetryInterval.count() : 0}};
       timerfd_settime(retry_timer_.get(), 0, &once, nullptr);
@@ -151,6 +166,21 @@ class OfiBackend final : public Backend {
     completion.role == Role::kSend ? outbox_.OnCompletion(completion)
                                    : inbox_.OnCompletion(completion);
     return completion.role != Role::kPeek || completion.error == 0;
+  }
+
+  // A caller that the provider has no descriptor to accept keeps the provider's
+  // own descriptor readable. The timer stands in for it meanwhile.
+  void NoteSleep() {
+    if (!starved_ && ++idle_wakes_ < kMostIdleWakes) return;
+    idle_wakes_ = 0;
+    const Time now = Clock::now();
+    if (starved_ && now < next_recount_) return;
+    next_recount_ = now + kRecountInterval;
+    const bool starved = !RequireHeadroom("", {.descriptors = 1}).ok();
+    if (std::exchange(starved_, starved) == starved) return;
+    // Changing a member allocates nothing, so it cannot fail.
+    poller_.Change(fabric_.wait_fd(), 0, starved ? 0 : uint32_t{EPOLLIN})
+        .IgnoreError();
   }
 
   // A waiting message wakes nobody, so the provider must not advance between
@@ -173,12 +203,16 @@ class OfiBackend final : public Backend {
   std::string realm_;
 
   std::vector<Completion> completions_;
+  size_t dispatched_ = 0;
   std::vector<std::pair<EndpointId, absl::Status>> gone_;
   LastWords last_words_;
   Time next_chores_;
   UniqueFd retry_timer_;
   bool retry_armed_ = false;
   bool slept_ = false;
+  int idle_wakes_ = 0;
+  bool starved_ = false;
+  Time next_recount_;
 };
 
 }  // namespace

@@ -59,6 +59,22 @@ void Endpoints::ReportWithdrawn(const PeerId& peer, MemoryId memory) {
     events_.Withdrawn(entry->second, memory);
 }
 
+void Endpoints::FailAllTo(const PeerId& peer, const absl::Status& cause) {
+  for (auto [entry, last] = by_peer_.equal_range(peer); entry != last;
+       ++entry) {
+    Endpoint& endpoint = endpoints_.at(entry->second);
+    if (endpoint.state == State::kReported) continue;
+    endpoint.outbound->Fail(cause);
+    Flush(entry->second, endpoint);
+  }
+}
+
+absl::Status Endpoints::FailureOf(EndpointId id) const {
+  const auto found = endpoints_.find(id);
+  return found == endpoints_.end() ? EndpointClosed()
+                                   : found->second.outbound->failure();
+}
+
 void Endpoints::ReportFailures() {
   for (const EndpointId id : std::exchange(failed_, {})) {
     const auto found = endpoints_.find(id);

@@ -27,6 +27,8 @@ class Endpoints {
   void OnReady(EndpointId id);
   // Tells the agent, on each endpoint to `peer`.
   void ReportWithdrawn(const PeerId& peer, MemoryId memory);
+  void FailAllTo(const PeerId& peer, const absl::Status& cause);
+  absl::Status FailureOf(EndpointId id) const;
 
   // A failure is kept back until ReportFailures, and sends wait for it.
   bool has_failures() const { return !failed_.empty(); }

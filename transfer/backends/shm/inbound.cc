@@ -2,7 +2,10 @@
 
 #include <sys/stat.h>
 
+#include <cerrno>
 #include <utility>
+
+#include "transfer/base/shortage.h"
 
 namespace kvf::shm {
 namespace {
@@ -76,8 +79,11 @@ absl::Status Inbound::OnParcel(Parcel parcel) {
 
 absl::Status Inbound::OnHello(const Parcel& hello) {
   struct stat file{};
-  if (fstat(hello.memfd.get(), &file) == 0 && file.st_size == sizeof(Ring))
+  if (fstat(hello.memfd.get(), &file) == 0 && file.st_size == sizeof(Ring)) {
     ring_ = Map(sizeof(Ring), hello.memfd.get());
+    if (!ring_ && IsShortage(errno))
+      return SystemError("cannot map the peer's ring", errno);
+  }
   if (!ring_) return Error(KVF_CORRUPTED, "the peer's ring cannot be mapped");
   peer_.name = hello.notice.name;
   reader_.emplace(*reinterpret_cast<Ring*>(ring_.get()));

@@ -55,7 +55,9 @@ void Outbound::Send(const Record& record, const std::byte* payload, OpId op) {
 void Outbound::Flush() {
   if (!accepted_ || !failure_.ok()) return;
   for (; !parcels_.empty(); parcels_.pop_front()) {
-    if (!Took(SendParcel(socket(), parcels_.front()))) return;
+    const absl::StatusOr<bool> sent = SendParcel(socket(), parcels_.front());
+    if (!sent.ok()) ReadDoorbells();  // The peer may have said why it closed.
+    if (!Took(sent)) return;
   }
   for (; !records_.empty(); records_.pop_front()) {
     const Waiting& next = records_.front();

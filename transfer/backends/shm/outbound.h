@@ -32,6 +32,7 @@ class Outbound {
 
   // Once this is an error, nothing more is written.
   const absl::Status& failure() const { return failure_; }
+  void Fail(const absl::Status& cause) { failure_.Update(cause); }
   // Completes what is waiting, with `cause`.
   void FailSends(const absl::Status& cause);
 

@@ -17,11 +17,13 @@ constexpr size_t kAllNotices = 4096;
 }  // namespace
 
 Senders::Senders(const BackendConfig& config, Poller& poller,
-                 Receives& receives, Inbound::OnWithdrawn on_withdrawn)
+                 Receives& receives, Inbound::OnWithdrawn on_withdrawn,
+                 OnShortage on_shortage)
     : config_(config),
       poller_(poller),
       receives_(receives),
-      on_withdrawn_(std::move(on_withdrawn)) {}
+      on_withdrawn_(std::move(on_withdrawn)),
+      on_shortage_(std::move(on_shortage)) {}
 
 absl::Status Senders::Listen(const Name& name) {
   KVF_ASSIGN_OR_RETURN(listener_, shm::Listen(name));
@@ -38,7 +40,12 @@ void Senders::OnReady(uint64_t key, uint32_t events, Time now) {
   if (key != kListenerKey) return;
   while (std::optional<Connection> connection = Accept(listener_.get())) {
     const uint64_t added = ++last_key_;
-    if (!poller_.Add(connection->socket.get(), added).ok()) continue;
+    if (const absl::Status watched =
+            poller_.Add(connection->socket.get(), added);
+        !watched.ok()) {
+      Refuse(connection->socket.get(), watched);
+      continue;
+    }
     RingDoorbell(connection->socket.get());
     Read(added,
          senders_.try_emplace(added, *std::move(connection), on_withdrawn_)
@@ -143,6 +150,10 @@ void Senders::Drop(uint64_t key, const absl::Status& cause) {
   Inbound& inbound = dropped.mapped().inbound;
   poller_.Remove(inbound.socket());
   inbound.WithdrawAll();
+  if (IsShortage(cause)) {
+    Refuse(inbound.socket(), cause);
+    on_shortage_(inbound.peer(), cause);
+  }
   const auto [first, last] = by_peer_.equal_range(inbound.peer());
   const auto entry = std::find_if(
       first, last, [key](const auto& pair) { return pair.second == key; });

@@ -18,8 +18,11 @@ class Senders {
   // Its keys in the poller are this one and those above.
   static constexpr uint64_t kListenerKey = uint64_t{1} << 63;
 
+  // Called when a shortage here has ended a connection from that peer.
+  using OnShortage = std::function<void(const PeerId&, const absl::Status&)>;
+
   Senders(const BackendConfig& config, Poller& poller, Receives& receives,
-          Inbound::OnWithdrawn on_withdrawn);
+          Inbound::OnWithdrawn on_withdrawn, OnShortage on_shortage);
 
   absl::Status Listen(const Name& name);
   void OnReady(uint64_t key, uint32_t events, Time now);
@@ -52,6 +55,7 @@ class Senders {
   Poller& poller_;
   Receives& receives_;
   const Inbound::OnWithdrawn on_withdrawn_;
+  const OnShortage on_shortage_;
   UniqueFd listener_;
   std::unordered_map<uint64_t, Sender> senders_;
   std::multimap<PeerId, uint64_t> by_peer_;

@@ -82,9 +82,9 @@ class ShmBackend final : public Backend {
                                           MemoryId peer_memory) override {
     KVF_ASSIGN_OR_RETURN(const PeerId peer, endpoints_.PeerOf(endpoint));
     UniqueFd memfd = senders_.Take(peer, peer_memory);
-    if (!memfd.valid())
-      return Error(KVF_PEER_LOST, "the peer no longer shares that buffer");
-    return memfd;
+    if (memfd.valid()) return memfd;
+    KVF_RETURN_IF_ERROR(endpoints_.FailureOf(endpoint));
+    return Error(KVF_PEER_LOST, "the peer no longer shares that buffer");
   }
 
   absl::StatusOr<bool> Send(EndpointId endpoint, uint64_t tag,
@@ -159,6 +159,9 @@ class ShmBackend final : public Backend {
   Senders senders_{config_, poller_, receives_,
                    [this](const PeerId& peer, MemoryId memory) {
                      endpoints_.ReportWithdrawn(peer, memory);
+                   },
+                   [this](const PeerId& peer, const absl::Status& cause) {
+                     endpoints_.FailAllTo(peer, cause);
                    }};
   std::unordered_map<MemoryId, Shared> shared_;
   MemoryId last_memory_ = 0;

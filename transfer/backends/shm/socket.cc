@@ -48,17 +48,28 @@ absl::Status Closed() {
   return Error(KVF_PEER_LOST, "the peer closed the connection");
 }
 
-// One notice, with room for its descriptor.
+constexpr size_t kLongestCause = 256;
+
+std::string Refusal(const absl::Status& shortage) {
+  const Notice notice = {Notice::Kind::kRefusal};
+  return absl::StrCat(
+      std::string_view(reinterpret_cast<const char*>(&notice), sizeof notice),
+      shortage.message().substr(0, kLongestCause));
+}
+
+// One notice, with room for its descriptor and for a refusal's cause.
 struct Packet {
   explicit Packet(const Notice& first) : notice(first) {}
   Packet(const Packet&) = delete;
   Packet& operator=(const Packet&) = delete;
 
   Notice notice;
-  iovec part = {&notice, sizeof notice};
+  std::array<char, kLongestCause> cause;
+  std::array<iovec, 2> parts = {
+      {{&notice, sizeof notice}, {cause.data(), cause.size()}}};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
   // Exactly one: the kernel closes any more.
-  msghdr header = {.msg_iov = &part,
+  msghdr header = {.msg_iov = parts.data(),
                    .msg_iovlen = 1,
                    .msg_control = control.data(),
                    .msg_controllen = CMSG_LEN(sizeof(int))};
@@ -92,9 +103,20 @@ absl::StatusOr<Connection> Dial(const Name& name) {
 std::optional<Connection> Accept(int listener) {
   while (true) {
     UniqueFd accepted(accept4(listener, nullptr, nullptr, kFlags));
-    if (!accepted.valid()) return std::nullopt;
+    if (!accepted.valid()) {
+      if (IsShortage(errno)) {
+        TurnAwayCallers(listener,
+                        Refusal(SystemError("cannot accept a connection")));
+      }
+      return std::nullopt;
+    }
     if (auto connection = OfSameUser(std::move(accepted))) return connection;
   }
+}
+
+void Refuse(int socket, const absl::Status& shortage) {
+  const std::string refusal = Refusal(shortage);
+  send(socket, refusal.data(), refusal.size(), MSG_NOSIGNAL);
 }
 
 absl::StatusOr<bool> SendParcel(int socket, const Parcel& parcel) {
@@ -117,6 +139,7 @@ absl::StatusOr<bool> SendParcel(int socket, const Parcel& parcel) {
 
 absl::StatusOr<std::optional<Parcel>> ReceiveParcel(int socket) {
   Packet packet({});
+  packet.header.msg_iovlen = packet.parts.size();
   ssize_t length = recvmsg(socket, &packet.header, MSG_CMSG_CLOEXEC);
   // A peer that closes with a doorbell unread causes one reset, which comes
   // before the notices that it had sent.
@@ -136,10 +159,17 @@ absl::StatusOr<std::optional<Parcel>> ReceiveParcel(int socket) {
   // An empty packet reads as the end does, but may have brought a descriptor.
   if (length == 0) return Closed();
   if ((packet.header.msg_flags & MSG_CTRUNC) != 0) {
-    return Error(KVF_RESOURCE_EXHAUSTED,
-                 "cannot take a descriptor from the peer; raise `ulimit -n`");
+    // If the first one came, the peer sent more than one.
+    return parcel.memfd.valid()
+               ? Error(KVF_CORRUPTED, "the peer sent too many descriptors")
+               : SystemError("cannot take a descriptor from the peer", EMFILE);
   }
   const Notice::Kind kind = parcel.notice.kind;
+  if (kind == Notice::Kind::kRefusal &&
+      std::cmp_greater(length, sizeof(Notice))) {
+    return Error(KVF_RESOURCE_EXHAUSTED,
+                 Printable({packet.cause.data(), length - sizeof(Notice)}));
+  }
   const bool needs_memfd =
       kind == Notice::Kind::kHello || kind == Notice::Kind::kShare;
   if (length != sizeof(Notice) || (packet.header.msg_flags & MSG_TRUNC) != 0 ||

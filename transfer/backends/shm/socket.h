@@ -30,6 +30,7 @@ struct Notice {
     kDoorbell = 2,  // The only one that goes both ways.
     kShare = 3,     // With the memfd of `memory`.
     kWithdraw = 4,
+    kRefusal = 5,  // Last, to the one who dialled, with the cause as text.
   };
 
   Kind kind;
@@ -50,12 +51,15 @@ struct Connection {
 };
 // These two admit only processes of the same user.
 absl::StatusOr<Connection> Dial(const Name& name);
+// With no room for a connection, it refuses those who wait.
 std::optional<Connection> Accept(int listener);
+// Tells the one who dialled of the shortage that ends this connection.
+void Refuse(int socket, const absl::Status& shortage);
 
 // False if the socket is full.
 absl::StatusOr<bool> SendParcel(int socket, const Parcel& parcel);
 // Nothing if none is waiting. A hello or a share has a memfd that cannot
-// shrink.
+// shrink. A refusal is returned as its error.
 absl::StatusOr<std::optional<Parcel>> ReceiveParcel(int socket);
 bool Readable(int socket);
 // A socket too full for a doorbell will wake its reader anyway.

@@ -1,6 +1,8 @@
 #include "transfer/backends/ucx/connections.h"
 
 #include <array>
+#include <bit>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -8,7 +10,14 @@ namespace kvf::ucx {
 namespace {
 
 absl::Status Broken(ucs_status_t status) {
-  return Failure(KVF_PEER_LOST, "the UCX connection failed", status);
+  KVF_RETURN_IF_ERROR(
+      RequireHeadroom("the UCX connection failed", kRoomToConnect));
+  return Failure(KVF_PEER_LOST,
+                 status == UCS_ERR_REJECTED
+                     ? "the peer refused the UCX connection, as it does when "
+                       "it lacks descriptors or memory"
+                     : "the UCX connection failed",
+                 status);
 }
 
 void ForceClose(ucp_ep_h endpoint) {
@@ -35,8 +44,7 @@ absl::StatusOr<SocketAddress> Connections::Listen(ucp_worker_h worker,
                     UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
       .sockaddr = {host.get(), host.size()},
       .conn_handler = {[](ucp_conn_request_h request, void* self) {
-                         static_cast<Connections*>(self)->requests_.push_back(
-                             request);
+                         static_cast<Connections*>(self)->OnRequest(request);
                        },
                        this},
   };
@@ -54,7 +62,15 @@ absl::StatusOr<SocketAddress> Connections::Listen(ucp_worker_h worker,
   return Failure(KVF_UNSUPPORTED, "UCX cannot listen", status);
 }
 
+// No exception may pass through UCX.
+void Connections::OnRequest(ucp_conn_request_h request) try {
+  requests_.push_back(request);
+} catch (const std::bad_alloc&) {
+  ucp_listener_reject(listener_.get(), request);
+}
+
 absl::StatusOr<EndpointId> Connections::Connect(const SocketAddress& peer) {
+  KVF_RETURN_IF_ERROR(RequireHeadroom("cannot connect", kRoomToConnect));
   return Create(
       {.field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
        .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
@@ -65,6 +81,8 @@ absl::StatusOr<EndpointId> Connections::Connect(const SocketAddress& peer) {
 absl::StatusOr<EndpointId> Connections::Create(ucp_ep_params_t params,
                                                bool accepted) {
   const EndpointId id = ++last_id_;
+  // So that the error handler allocates nothing.
+  failed_.reserve(std::bit_ceil(failed_.size() + connections_.size() + 1));
   Connection& connection = connections_[id] = {this, id, accepted};
   params.field_mask |=
       UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE | UCP_EP_PARAM_FIELD_ERR_HANDLER;
@@ -122,22 +140,30 @@ std::string Connections::Transport(EndpointId id) const {
 }
 
 void Connections::Settle() {
-  for (ucp_conn_request_h request : std::exchange(requests_, {})) {
+  while (!requests_.empty()) {
+    ucp_conn_request_h request = requests_.back();
+    const bool has_room = RequireHeadroom("", kRoomToConnect).ok();
+    requests_.pop_back();
+    if (!has_room) {
+      ucp_listener_reject(listener_.get(), request);
+      continue;
+    }
     // UCX refuses the peer if this fails, and the peer reports that.
     Create({.field_mask = UCP_EP_PARAM_FIELD_CONN_REQUEST,
             .conn_request = request},
            /*accepted=*/true)
         .IgnoreError();
   }
-  for (const EndpointId id : std::exchange(failed_, {})) {
-    const auto found = connections_.find(id);
+  while (!failed_.empty()) {
+    const auto found = connections_.find(failed_.back());
+    failed_.pop_back();
     if (found == connections_.end()) continue;
     Connection& connection = found->second;
     ForceClose(std::exchange(connection.endpoint, nullptr));
     if (connection.accepted) {
       connections_.erase(found);
     } else {
-      events_.EndpointFailed(id, Broken(connection.failure));
+      events_.EndpointFailed(connection.id, Broken(connection.failure));
     }
   }
 }

@@ -44,6 +44,7 @@ class Connections {
     ucs_status_t failure = UCS_OK;
   };
 
+  void OnRequest(ucp_conn_request_h request);
   absl::StatusOr<EndpointId> Create(ucp_ep_params_t params, bool accepted);
 
   EventQueue& events_;

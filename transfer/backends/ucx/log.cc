@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <utility>
 
 namespace kvf::ucx {
@@ -20,9 +21,11 @@ ucs_log_func_rc_t Handle(const char* /*file*/, unsigned /*line*/,
       level == UCS_LOG_LEVEL_PRINT) {
     return UCS_LOG_FUNC_RC_CONTINUE;
   }
-  std::array<char, 1024> line{};
-  std::vsnprintf(line.data(), line.size(), format, arguments);
-  current_scope->Write(absl::StrCat("UCX: ", line.data()));
+  // Without the heap, since no exception may pass through UCX.
+  std::array<char, 1024> line = {"UCX: "};
+  const size_t used = std::strlen(line.data());
+  std::vsnprintf(line.data() + used, line.size() - used, format, arguments);
+  current_scope->Write(line.data());
   return UCS_LOG_FUNC_RC_STOP;
 }
 

@@ -1,7 +1,9 @@
 #include "transfer/backends/ucx/messages.h"
 
+#include <bit>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "transfer/backends/ucx/worker.h"
 
 namespace kvf::ucx {
@@ -31,7 +33,7 @@ void Messages::Send(ucp_ep_h endpoint, uint64_t tag, BackendBuffer buffer,
                     ucp_mem_h memory, OpId id) {
   ucp_request_param_t param = Begin(id, memory);
   param.cb.send = [](void* request, ucs_status_t status, void* argument) {
-    const Op& op = *static_cast<Op*>(argument);
+    Op& op = *static_cast<Op*>(argument);
     // A receive that was too short is the receiver's to report.
     op.owner->Finish(op, status == UCS_ERR_MESSAGE_TRUNCATED ? UCS_OK : status,
                      0);
@@ -51,7 +53,7 @@ void Messages::Receive(ucp_worker_h worker, uint64_t tag, BackendBuffer buffer,
   param.recv_info.tag_info = &waiting;
   param.cb.recv = [](void* request, ucs_status_t status,
                      const ucp_tag_recv_info_t* info, void* argument) {
-    const Op& op = *static_cast<Op*>(argument);
+    Op& op = *static_cast<Op*>(argument);
     op.owner->Finish(op, status, status == UCS_OK ? info->length : 0);
     ucp_request_free(request);
   };
@@ -64,7 +66,7 @@ void Messages::Receive(ucp_worker_h worker, uint64_t tag, BackendBuffer buffer,
 
 void Messages::CancelReceive(ucp_worker_h worker, OpId id) {
   const auto found = ops_.find(id);
-  if (found == ops_.end()) return;
+  if (found == ops_.end() || found->second.finished) return;
   cancelling_ = id;
   ucp_request_cancel(worker, found->second.request);
   cancelling_ = 0;
@@ -83,6 +85,7 @@ void Messages::CancelAll(ucp_worker_h worker) {
 }
 
 ucp_request_param_t Messages::Begin(OpId id, ucp_mem_h memory) {
+  finished_.reserve(std::bit_ceil(ops_.size() + 1));
   Op& op = ops_[id] = {this, id};
   return {
       .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
@@ -94,9 +97,8 @@ ucp_request_param_t Messages::Begin(OpId id, ucp_mem_h memory) {
 
 bool Messages::Track(OpId id, ucs_status_ptr_t request, size_t length) {
   // Before UCX 1.17, a receive may call back and still return its request.
-  const auto found = ops_.find(id);
-  if (found == ops_.end()) return true;
-  Op& op = found->second;
+  Op& op = ops_.at(id);
+  if (op.finished) return true;
   if (UCS_PTR_IS_PTR(request)) {
     op.request = request;
     return false;
@@ -105,19 +107,31 @@ bool Messages::Track(OpId id, ucs_status_ptr_t request, size_t length) {
   return true;
 }
 
-void Messages::Finish(const Op& op, ucs_status_t status, size_t length) {
-  const OpId id = op.id;
-  ops_.erase(id);
-  if (status == UCS_OK) {
-    events_.Completed(id, absl::OkStatus(), length);
-  } else if (status == UCS_ERR_MESSAGE_TRUNCATED) {
-    events_.Truncated(id);
-  } else if (status == UCS_ERR_CANCELED && id == cancelling_) {
-    // At any other time, UCX's "cancelled" means that a connection has closed.
-    events_.Cancelled(id);
-  } else {
-    events_.Completed(
-        id, Failure(KVF_PEER_LOST, "the UCX connection ended", status));
+void Messages::Finish(Op& op, ucs_status_t status, size_t length) {
+  op.finished = true;
+  finished_.push_back({op.id, status, length, op.id == cancelling_});
+}
+
+void Messages::Report() {
+  auto next = finished_.begin();
+  const absl::Cleanup forget = [&] {
+    finished_.erase(finished_.begin(), next);
+  };
+  for (; next != finished_.end(); ++next) {
+    const auto [id, status, length, cancelled] = *next;
+    if (status == UCS_OK) {
+      events_.Completed(id, absl::OkStatus(), length);
+    } else if (status == UCS_ERR_MESSAGE_TRUNCATED) {
+      events_.Truncated(id);
+    } else if (status == UCS_ERR_CANCELED && cancelled) {
+      // At any other time, UCX's "cancelled" means that a connection has
+      // closed.
+      events_.Cancelled(id);
+    } else {
+      events_.Completed(
+          id, Failure(KVF_PEER_LOST, "the UCX connection ended", status));
+    }
+    ops_.erase(id);
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include <unordered_map>
 #include <utility>
+#include <vector>
 
 #include "transfer/backends/events.h"
 
@@ -24,6 +25,10 @@ class Messages {
                ucp_mem_h memory, OpId id);
   void CancelReceive(ucp_worker_h worker, OpId id);
 
+  // Turns the ops that have finished into events, outside UCX's callbacks.
+  void Report();
+  bool has_reports() const { return !finished_.empty(); }
+
   // Drops DATA that no receive awaits, which UCX would keep for ever.
   static void DiscardStrayData(ucp_worker_h worker);
   // Whether a receive has found its message waiting, since the last call.
@@ -38,15 +43,24 @@ class Messages {
     Messages* owner;
     OpId id;
     void* request = nullptr;
+    bool finished = false;
+  };
+  struct Finished {
+    OpId id;
+    ucs_status_t status;
+    size_t length;
+    bool cancelled;
   };
 
   ucp_request_param_t Begin(OpId id, ucp_mem_h memory);
   // Returns whether the op is over already.
   bool Track(OpId id, ucs_status_ptr_t request, size_t length);
-  void Finish(const Op& op, ucs_status_t status, size_t length);
+  // It allocates nothing, since no exception may pass through UCX.
+  void Finish(Op& op, ucs_status_t status, size_t length);
 
   EventQueue& events_;
   std::unordered_map<OpId, Op> ops_;
+  std::vector<Finished> finished_;
   OpId cancelling_ = 0;
   bool found_backlog_ = false;
 };

@@ -1,6 +1,7 @@
 // The backend over UCX's tagged API.
 
 #include <chrono>
+#include <new>
 #include <thread>
 #include <unordered_map>
 
@@ -31,13 +32,17 @@ class UcxBackend final : public Backend {
     // A peer drops what it has not read once it sees the connection end.
     const ucp_request_param_t plain{};
     ucs_status_ptr_t flush = ucp_worker_flush_nbx(worker_.get(), &plain);
-    ProgressUntil(kClosingStep,
-                  [&] { return StatusOf(flush) != UCS_INPROGRESS; });
-    connections_.CloseAll();
-    ProgressUntil(kClosingStep, [&] {
-      messages_.CancelAll(worker_.get());
-      return messages_.empty() && StatusOf(flush) != UCS_INPROGRESS;
-    });
+    try {
+      ProgressUntil(kClosingStep,
+                    [&] { return StatusOf(flush) != UCS_INPROGRESS; });
+      connections_.CloseAll();
+      ProgressUntil(kClosingStep, [&] {
+        messages_.CancelAll(worker_.get());
+        return messages_.empty() && StatusOf(flush) != UCS_INPROGRESS;
+      });
+    } catch (const std::bad_alloc&) {
+      connections_.CloseAll();
+    }
     if (UCS_PTR_IS_PTR(flush)) ucp_request_free(flush);
     worker_.Stop();
     for (const auto& [id, memory] : memories_)
@@ -146,6 +151,7 @@ class UcxBackend final : public Backend {
     const bool moved =
         messages_.FoundBacklog() || ucp_worker_progress(worker_.get()) > 0;
     Messages::DiscardStrayData(worker_.get());
+    messages_.Report();
     connections_.Settle();
     busy_ = events_.MoveTo(events) || moved;
     return busy_;
@@ -154,7 +160,7 @@ class UcxBackend final : public Backend {
   int wait_fd() const override { return worker_.wait_fd(); }
 
   bool PrepareToSleep() override {
-    if (busy_ || !events_.empty()) return false;
+    if (busy_ || !events_.empty() || messages_.has_reports()) return false;
     return wait_fd() < 0 || ucp_worker_arm(worker_.get()) == UCS_OK;
   }
 
@@ -183,6 +189,7 @@ class UcxBackend final : public Backend {
     std::vector<BackendEvent> dropped;
     while (!done() && Clock::now() < deadline) {
       const bool moved = ucp_worker_progress(worker_.get()) > 0;
+      messages_.Report();
       connections_.Settle();
       events_.MoveTo(dropped);
       if (!moved) std::this_thread::sleep_for(std::chrono::microseconds(100));

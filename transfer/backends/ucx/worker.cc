@@ -1,17 +1,42 @@
 #include "transfer/backends/ucx/worker.h"
 
+#include <pthread.h>
+
 #include <algorithm>
+#include <atomic>
 #include <vector>
 
 #include "transfer/backends/devices.h"
 #include "transfer/backends/ucx/settings.h"
+#include "transfer/base/shortage.h"
 
 namespace kvf::ucx {
 namespace {
 
+// UCX aborts if it cannot start its thread, and goes on without a transport or
+// a module that it cannot open.
+constexpr Headroom kRoomToOpen = {
+    .descriptors = 24, .bytes = size_t{48} << 20, .threads = 1};
+
+// UCX has one thread, which runs while the process has any worker. A forked
+// child lacks that thread, but UCX takes it to be running.
+std::atomic<int> open_workers = 0;
+std::atomic<bool> forked_while_open = false;
+
+absl::Status CheckNotForked() {
+  [[maybe_unused]] static const int registered = pthread_atfork(
+      nullptr, nullptr, [] { forked_while_open = open_workers > 0; });
+  if (!forked_while_open) return absl::OkStatus();
+  return Error(KVF_UNSUPPORTED,
+               "this process is a fork of one that had UCX open, and UCX does "
+               "not survive a fork; start it with exec (in Python, the spawn "
+               "method), fork before opening, or use the ofi or shm backend");
+}
+
 absl::Status Check(std::string_view what, ucs_status_t status) {
-  return status == UCS_OK ? absl::OkStatus()
-                          : Failure(KVF_UNSUPPORTED, what, status);
+  if (status == UCS_OK) return absl::OkStatus();
+  KVF_RETURN_IF_ERROR(RequireHeadroom(what, kRoomToConnect));
+  return Failure(KVF_UNSUPPORTED, what, status);
 }
 
 }  // namespace
@@ -21,8 +46,13 @@ absl::Status Failure(kvf_code code, std::string_view what,
   return Error(code, what, ": ", ucs_status_string(status));
 }
 
+Worker::Counted::Counted() { ++open_workers; }
+Worker::Counted::~Counted() { --open_workers; }
+
 absl::Status Worker::Open(const BackendConfig& config,
                           const SocketAddress& host) {
+  KVF_RETURN_IF_ERROR(CheckNotForked());
+  KVF_RETURN_IF_ERROR(RequireHeadroom("cannot start UCX", kRoomToOpen));
   const absl::StatusOr<std::string> interface = host.Interface();
   KVF_RETURN_IF_ERROR(Annotate(interface.status(), config.host));
   const std::vector<RdmaPort> ports =

@@ -8,6 +8,7 @@
 
 #include "transfer/backends/backend.h"
 #include "transfer/backends/socket_address.h"
+#include "transfer/base/shortage.h"
 
 namespace kvf::ucx {
 
@@ -17,6 +18,11 @@ struct Deleter {
 };
 template <typename T, auto Destroy>
 using Handle = std::unique_ptr<T, Deleter<Destroy>>;
+
+// For a connection each way. UCX says only "input/output error" when it runs
+// short, and aborts if it cannot grow some of its pools.
+inline constexpr Headroom kRoomToConnect = {.descriptors = 6,
+                                            .bytes = size_t{16} << 20};
 
 absl::Status Failure(kvf_code code, std::string_view what, ucs_status_t status);
 
@@ -33,6 +39,15 @@ class Worker {
   void Stop() { worker_.reset(); }
 
  private:
+  // Among the process's open workers, from first to last.
+  struct Counted {
+    Counted();
+    Counted(const Counted&) = delete;
+    Counted& operator=(const Counted&) = delete;
+    ~Counted();
+  };
+
+  Counted counted_;
   Handle<ucp_context, ucp_cleanup> context_;
   Handle<ucp_worker, ucp_worker_destroy> worker_;
   int wait_fd_ = -1;

@@ -1,0 +1,4 @@
+{
+  global: kvferry_backend_table; ucs_socket_accept;
+  local: *;
+};
