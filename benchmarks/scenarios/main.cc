@@ -22,7 +22,14 @@ Figures Measure(Team& team, const Scenario& scenario) {
   if (scenario.name == "fairness") return MeasureFairness(team, scenario);
   if (scenario.name == "streaming") return MeasureStreaming(team, scenario);
   throw UsageError(
-      "name one of sessions, footprint, idle, fairness and streaming");
+      "name one of sessions, footprint, idle, fairness, streaming, "
+      "frozen_senders and frozen_receivers");
+}
+
+Figures Run(const Scenario& scenario) {
+  if (scenario.name == "frozen_senders" || scenario.name == "frozen_receivers")
+    return MeasureFrozenPeers(scenario, scenario.name == "frozen_receivers");
+  return Decode<Figures>(RunTeam("scenario", Encode(scenario), {}));
 }
 
 Scenario ParseScenario(int argc, char** argv) {
@@ -58,12 +65,12 @@ void AllowManyDescriptors() {
 }
 
 int Main(int argc, char** argv) {
+  if (ChildProgram(argc, argv) == kHalfOfFleet) return ServeHalfOfFleet();
   if (!ChildProgram(argc, argv).empty()) return ServeRank(Measure);
   try {
     AllowManyDescriptors();
     Report report;
-    for (const auto& [name, value] : Decode<Figures>(
-             RunTeam("scenario", Encode(ParseScenario(argc, argv)), {}))) {
+    for (const auto& [name, value] : Run(ParseScenario(argc, argv))) {
       report.fields.emplace_back(name, value);
     }
     return Publish(report, /*json=*/true);

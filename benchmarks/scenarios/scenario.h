@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -42,6 +43,12 @@ Figures MeasureIdle(Team& team, const Scenario& scenario);
 Figures MeasureFairness(Team& team, const Scenario& scenario);
 // A send sliced by layer, from a prefill that is slower than the wire.
 Figures MeasureStreaming(Team& team, const Scenario& scenario);
+
+// The goodput between one rank and half of its `peers`: alone, and then from
+// the moment that the other half freezes. It starts its own processes.
+Figures MeasureFrozenPeers(const Scenario& scenario, bool sends);
+inline constexpr std::string_view kHalfOfFleet = "half-of-fleet";
+int ServeHalfOfFleet();
 
 // One process's end of a scenario. All receivers share one process and cache.
 class Endpoint {

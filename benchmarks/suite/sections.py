@@ -143,6 +143,23 @@ def fairness(run: Runner) -> Iterator[Row]:
         yield Row(backend, beside - alone, "ms", ("<", 5), basis)
 
 
+def frozen(run: Runner) -> Iterator[Row]:
+    """32 healthy peers' goodput once 32 others freeze, at CUDA's default budgets"""
+    budgets = {"chunk_size": MIB, "max_in_flight_ops": 8, "staging_size": 64 * MIB}
+    for backend in run.backends:
+        for side in ("senders", "receivers"):
+            figures = once(
+                run.scenario(f"frozen_{side}", backend, peers=64, tokens=4096, **budgets)
+            )
+            alone, beside = figures["alone_gb_per_s"], figures["beside_gb_per_s"]
+            basis = f"{beside:.2f} against {alone:.2f} GB/s alone"
+            yield Row(f"{backend}: frozen {side}", 100 * beside / alone, "%", (">=", 80), basis)
+            basis = f"{figures['buffers_quarantined']:.0f} buffers were quarantined"
+            yield Row(
+                f"{backend}: healthy sessions that failed", figures["failures"], "", ("<=", 0), basis
+            )
+
+
 def sessions(run: Runner) -> Iterator[Row]:
     """Empty sessions, 256 at a time"""
     for backend, figures in run.medians(
@@ -192,6 +209,7 @@ SECTIONS: dict[str, Section] = {
         split,
         streaming,
         fairness,
+        frozen,
         sessions,
         idle,
         scale,

@@ -157,47 +157,5 @@ TEST_P(FrozenPeer, AWriteThatTimedOutNeverLandsOnItsReplacement) {
   }
 }
 
-class ExhaustedPool : public FaultTest {
- protected:
-  // One receive buffer, and no room to quarantine it outside the pool.
-  static kvferry::Options Smallest(const std::string& ttl) {
-    return Patient({{"staging_size", "128KiB"},
-                    {"quarantine_size", "0"},
-                    {"quarantine_ttl", ttl}});
-  }
-
-  static void Exhaust(Agent& receiver) {
-    Agent doomed(kMiB, Patient());
-    doomed.Start(receiver, {.source = Span(0, kMiB),
-                            .destination = Span(0, kMiB),
-                            .bytes_per_second = 16 * kKiB});
-    ASSERT_TRUE(StartsReceiving(receiver));
-    doomed.process().Kill();
-    ASSERT_TRUE(
-        Eventually([&] { return receiver.Stats().buffers_quarantined > 0; }));
-    receiver.Refill();
-  }
-
-  const Write write_{Span(0, kMiB), Span(0, kMiB)};
-};
-KVF_FOR_EACH_BACKEND(ExhaustedPool);
-
-TEST_P(ExhaustedPool, RefusesWorkWithThatCause) {
-  Agent sender(kMiB, Patient()), receiver(kMiB, Smallest("600s"));
-  ASSERT_NO_FATAL_FAILURE(Exhaust(receiver));
-  EXPECT_LT(receiver.Stats().staging_capacity_bytes, 128 * kKiB);
-  EXPECT_TRUE(Fails(sender.Start(receiver, write_), KVF_RESOURCE_EXHAUSTED,
-                    {"quarantine"}));
-  EXPECT_EQ(receiver.Difference(), "");
-}
-
-TEST_P(ExhaustedPool, RecoversAlone) {
-  Agent sender(kMiB, Patient()), receiver(kMiB, Smallest("200ms"));
-  ASSERT_NO_FATAL_FAILURE(Exhaust(receiver));
-  EXPECT_TRUE(Settles(receiver));
-  EXPECT_EQ(receiver.Stats().staging_capacity_bytes, 128 * kKiB);
-  EXPECT_TRUE(Lands(sender, receiver, write_));
-}
-
 }  // namespace
 }  // namespace kvf::test

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -13,6 +14,7 @@
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <cstring>
 #include <fstream>
 #include <vector>
 
@@ -24,6 +26,7 @@ constexpr rlim_t kDescriptorLimit = 256;
 
 std::atomic<int64_t> most_threads = kNoLimit;
 std::atomic<int64_t> mappings_until_failure = kNoLimit;
+std::atomic<int64_t> allocations_until_failure = kNoLimit;
 std::vector<int> hoarded;
 
 int64_t CountThreads() {
@@ -52,6 +55,17 @@ rlim_t MappedBytes() {
   return pages * sysconf(_SC_PAGESIZE);
 }
 
+[[maybe_unused]] bool AllocationFails(const void* caller) {
+  if (allocations_until_failure == kNoLimit) return false;
+  std::array<char, 16> thread{};
+  prctl(PR_GET_NAME, thread.data());
+  Dl_info library{};
+  return std::strcmp(thread.data(), "kvferry-loop") == 0 &&
+         dladdr(caller, &library) != 0 &&
+         std::strstr(library.dli_fname, "/libkvferry") != nullptr &&
+         allocations_until_failure-- <= 0;
+}
+
 }  // namespace
 
 void Shortage::Impose() const {
@@ -66,13 +80,16 @@ void Shortage::Impose() const {
     case Of::kSharedMappings:
       mappings_until_failure = spare;
       return;
+    case Of::kLoopAllocations:
+      allocations_until_failure = spare;
+      return;
   }
 }
 
 void Shortage::Lift() {
   SetLimit(RLIMIT_AS, RLIM_INFINITY);
   for (; !hoarded.empty(); hoarded.pop_back()) close(hoarded.back());
-  most_threads = mappings_until_failure = kNoLimit;
+  most_threads = mappings_until_failure = allocations_until_failure = kNoLimit;
 }
 
 const char* Shortage::limit() const {
@@ -82,7 +99,7 @@ const char* Shortage::limit() const {
 
 std::ostream& operator<<(std::ostream& out, const Shortage& shortage) {
   constexpr std::array kNames = {"descriptors", "KiB of address space",
-                                 "threads", "shared mappings"};
+                                 "threads", "shared mappings", "allocations"};
   return out << shortage.spare << " spare "
              << kNames[static_cast<size_t>(shortage.what)];
 }
@@ -139,6 +156,15 @@ extern "C"
   }
   return reinterpret_cast<void*>(
       syscall(SYS_mmap, address, length, protection, flags, fd, offset));
+}
+
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
+extern "C" void* __libc_malloc(size_t size);
+
+extern "C" [[gnu::visibility("default")]] void* malloc(size_t size) noexcept {
+  return kvf::test::AllocationFails(__builtin_return_address(0))
+             ? nullptr
+             : __libc_malloc(size);
 }
 #endif
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

@@ -16,6 +16,8 @@ struct Shortage {
     kThreads,
     // After `spare` mappings of shared memory, one fails.
     kSharedMappings,
+    // After `spare` of kvferry's allocations on its loop, all those fail.
+    kLoopAllocations,
   };
 
   Of what;

@@ -196,6 +196,47 @@ TEST_P(Shortages, OfAnAgentThatIsDialledSpareItsOtherPeersAndPass) {
   });
 }
 
+TEST_P(Shortages, OfHeapOnTheLoopEndItsWorkAtOnceAndSpareTheProcess) {
+  const auto process = std::make_shared<Process>();
+  CaptureOutput(*process);
+  Rank other(PlainCache(), Patient());
+  int requests = 0;
+  int stopped = 0;
+  const auto make_request = [&](Shortage shortage, bool sends) {
+    Rank rank(PlainCache(), Patient(), process);
+    Rank &sender = sends ? rank : other, &receiver = sends ? other : rank;
+    const Request request = PlainRequest(std::to_string(++requests), 0, 8);
+    sender.Fill(request);
+    const Op theirs =
+        sends ? other.Receive(request, rank) : other.Send(request);
+    Impose(*process, shortage);
+    kvferry::Result ours;
+    try {
+      ours = (sends ? rank.Send(request) : rank.Receive(request, other)).Wait();
+    } catch (const kvferry::Error& error) {
+      ours = {error.code(), error.what()};
+    }
+    if (!ours.ok()) {
+      EXPECT_EQ(ours.code, KVF_RESOURCE_EXHAUSTED) << ours.message;
+      ++stopped;
+    }
+    rank.Close();
+    Lift(*process);
+    theirs.Cancel();
+    if (sends ? theirs.Wait().ok() : ours.ok()) {
+      EXPECT_EQ(receiver.Difference(request), "");
+    }
+  };
+  ForEach(Sweep({{Of::kLoopAllocations, {0, 20, 50, 90, 140}, 1, 400}}),
+          [&](Shortage shortage) {
+            for (const bool sends : {true, false})
+              make_request(shortage, sends);
+          });
+  EXPECT_GT(stopped, 0);
+  Rank after(PlainCache(), Patient(), process);
+  ExpectBothWays(after, other, "after");
+}
+
 class SharedMemory : public Shortages {};
 INSTANTIATE_TEST_SUITE_P(, SharedMemory, ::testing::Values("shm"));
 

@@ -37,29 +37,35 @@ struct FakeDomain final : BufferDomain {
 
 class PoolTest : public testing::Test, MemorySource, Executor {
  protected:
-  void Open(size_t capacity, size_t peer_share, size_t quarantine_capacity) {
+  void Open(size_t capacity, size_t spare, size_t most_abandoned = 100) {
+    constexpr size_t kBytes = 64;
     MemorySource& source = *this;
     Executor& executor = *this;
     pool_.emplace(
-        Pool::Config{64, capacity, peer_share, quarantine_capacity, 1, kTtl},
+        Pool::Config{.buffer_bytes = kBytes,
+                     .capacity = capacity,
+                     .spare = spare,
+                     .growth = 1,
+                     .quarantine_ttl = kTtl,
+                     .most_abandoned_bytes = most_abandoned * kBytes},
         source, executor,
         Pool::Hooks{[this] { return now_; }, [this] { changed_ = true; },
                     [this](const StagingMemory&) { ++left_; }});
   }
 
   // Waits for the background, if that helps.
-  absl::StatusOr<Lease> Take(uint64_t peer = 1) {
-    absl::StatusOr<Lease> lease = pool_->Acquire(domain_, peer);
+  absl::StatusOr<Lease> Take() {
+    absl::StatusOr<Lease> lease = pool_->Acquire(domain_);
     if (!lease.ok() || *lease) return lease;
     RunBackground();
-    return pool_->Acquire(domain_, peer);
+    return pool_->Acquire(domain_);
   }
-  void Lose(int buffers, uint64_t peer = 1) {
-    while (buffers-- > 0) ASSERT_TRUE(Take(peer).value());
+  void Lose(int buffers) {
+    while (buffers-- > 0) ASSERT_TRUE(Take().value());
   }
   void Pass(Duration time) {
     now_ += time;
-    pool_->Expire();
+    pool_->OnTimer();
     RunBackground();
   }
   void RunBackground() {
@@ -90,8 +96,8 @@ class PoolTest : public testing::Test, MemorySource, Executor {
 };
 
 TEST_F(PoolTest, MakesBuffersOffTheLoopAndReusesRecycledOnes) {
-  Open(4, 4, 4);
-  EXPECT_FALSE(pool_->Acquire(domain_, 1).value());
+  Open(4, 4);
+  EXPECT_FALSE(pool_->Acquire(domain_).value());
   EXPECT_TRUE(made_.empty());
   RunBackground();
   EXPECT_TRUE(changed_);
@@ -100,24 +106,34 @@ TEST_F(PoolTest, MakesBuffersOffTheLoopAndReusesRecycledOnes) {
   EXPECT_EQ(pool_->ever_quarantined(), 0);
 }
 
-TEST_F(PoolTest, HoldsEachPeerToItsShareAndAllToTheCapacity) {
-  Open(3, 2, 3);
-  Lease held[] = {Take(1).value(), Take(1).value()};
-  EXPECT_FALSE(Take(1).value());
-  const Lease other = Take(2).value();
-  EXPECT_TRUE(other);
-  EXPECT_FALSE(Take(3).value());
+TEST_F(PoolTest, HoldsToItsCapacity) {
+  Open(2, 2);
+  Lease held[] = {Take().value(), Take().value()};
+  EXPECT_FALSE(Take().value());
   changed_ = false;
   held[0].Recycle();
   EXPECT_TRUE(changed_);
-  EXPECT_TRUE(Take(3).value());
+  EXPECT_TRUE(Take().value());
 }
 
-TEST_F(PoolTest, QuarantinesAForgottenOrOverwrittenLeaseAndRefills) {
-  Open(1, 1, 4);
+TEST_F(PoolTest, ReplacesStalledBuffersAsFarAsTheSpareOnesGo) {
+  Open(2, 1);
+  Lease stalled[] = {Take().value(), Take().value()};
+  pool_->ReplaceStalled(2);
+  Lease replacement = Take().value();
+  EXPECT_TRUE(replacement);
+  EXPECT_FALSE(Take().value());
+  EXPECT_EQ(pool_->replaced(), 1);
+
+  pool_->ReplaceStalled(0);
+  for (Lease* lease : {&stalled[0], &stalled[1], &replacement})
+    lease->Recycle();
+  EXPECT_EQ(pool_->allocated(), 2);
+}
+
+TEST_F(PoolTest, QuarantinesAForgottenOrOverwrittenLease) {
+  Open(1, 4);
   Lose(1);
-  RunBackground();
-  EXPECT_EQ(pool_->allocated(), 1);
   Lease lease = Take().value();
   EXPECT_EQ(lease.buffer()->id(), 2);
   lease = Lease();
@@ -125,7 +141,7 @@ TEST_F(PoolTest, QuarantinesAForgottenOrOverwrittenLeaseAndRefills) {
 }
 
 TEST_F(PoolTest, DropsAQuarantinedBufferAtItsTtlAndNeverReusesIt) {
-  Open(1, 1, 2);
+  Open(1, 2);
   auto tag = std::make_shared<int>();
   Take().value().Keep(tag);
   Pass(kTtl - seconds(1));
@@ -137,12 +153,12 @@ TEST_F(PoolTest, DropsAQuarantinedBufferAtItsTtlAndNeverReusesIt) {
   EXPECT_EQ(tag.use_count(), 1);
   EXPECT_EQ(left_, 1);
   EXPECT_FALSE(domain_->registered.contains(1));
-  EXPECT_EQ(pool_->next_expiry(), kNever);
+  EXPECT_EQ(pool_->next_timer(), kNever);
   EXPECT_EQ(Take().value().buffer()->id(), 2);
 }
 
 TEST_F(PoolTest, DeregistersADroppedBufferOnlyOnceTheTransportLetsGo) {
-  Open(1, 1, 2);
+  Open(1, 2);
   std::shared_ptr<Buffer> in_transport = Take().value().buffer();
   Pass(kTtl);
   EXPECT_TRUE(made_[0]->condemned);
@@ -151,34 +167,31 @@ TEST_F(PoolTest, DeregistersADroppedBufferOnlyOnceTheTransportLetsGo) {
   EXPECT_FALSE(domain_->registered.contains(1));
 }
 
-TEST_F(PoolTest, ShrinksAtQuarantinesCapThenFailsThenRecoversAlone) {
-  Open(2, 2, 2);
-  for (const uint64_t peer : {1, 2, 3}) Lose(1, peer);
-  EXPECT_EQ(pool_->capacity(), 1);
-  Lose(1, 4);
-  EXPECT_TRUE(Fails(Take(5), KVF_RESOURCE_EXHAUSTED, "all staging"));
-  RunBackground();
-  EXPECT_EQ(made_.size(), 4);
-
-  changed_ = false;
-  Pass(kTtl);
-  EXPECT_TRUE(changed_);
-  EXPECT_EQ(pool_->capacity(), 2);
-  EXPECT_TRUE(Take(5).value());
+TEST_F(PoolTest, DropsItsOldestEarlyWhenQuarantineIsFull) {
+  Open(2, 2);
+  Lose(20);
+  const Lease held[] = {Take().value(), Take().value()};
+  EXPECT_TRUE(held[0] && held[1]);
+  EXPECT_EQ(pool_->quarantined(), 2);
+  EXPECT_TRUE(made_[17]->condemned);
+  EXPECT_FALSE(made_[18]->condemned);
 }
 
-TEST_F(PoolTest, CutsOffASickPeerBeforeTheOthersLoseAnything) {
-  Open(8, 2, 8);
-  Lose(6);
-  EXPECT_TRUE(Fails(Take(1), KVF_RESOURCE_EXHAUSTED, "this peer's share"));
-  EXPECT_EQ(pool_->capacity(), 8);
-  EXPECT_TRUE(Take(2).value());
+TEST_F(PoolTest, ShrinksAndFailsOnlyWhileTheTransportKeepsTooMany) {
+  Open(2, 1, /*most_abandoned=*/1);
+  std::vector<std::shared_ptr<Buffer>> in_transport;
+  for (int i = 0; i < 4; ++i) in_transport.push_back(Take().value().buffer());
+  EXPECT_TRUE(Fails(Take(), KVF_RESOURCE_EXHAUSTED, "all staging"));
   Pass(kTtl);
-  EXPECT_TRUE(Take(1).value());
+  EXPECT_EQ(pool_->capacity(), 0);
+  EXPECT_EQ(made_.size(), 4);
+
+  in_transport.clear();
+  EXPECT_TRUE(Take().value());
 }
 
 TEST_F(PoolTest, GivesAnIdleBuffersRoomToAnotherDomain) {
-  Open(1, 1, 1);
+  Open(1, 1);
   Take().value().Recycle();
   const auto first = std::exchange(domain_, std::make_shared<FakeDomain>());
   EXPECT_EQ(Take().value().buffer()->domain(), domain_);
@@ -186,7 +199,7 @@ TEST_F(PoolTest, GivesAnIdleBuffersRoomToAnotherDomain) {
 }
 
 TEST_F(PoolTest, FreesAClosedDomainsBuffersAsTheyComeBack) {
-  Open(2, 2, 2);
+  Open(2, 2);
   Lease busy = Take().value();
   Take().value().Recycle();
   domain_->is_open = false;
@@ -198,16 +211,26 @@ TEST_F(PoolTest, FreesAClosedDomainsBuffersAsTheyComeBack) {
 }
 
 TEST_F(PoolTest, PassesOnAFailureToRegisterAndTriesAgainLater) {
-  Open(2, 2, 2);
+  Open(2, 2);
   domain_->failure = Error(KVF_RESOURCE_EXHAUSTED, "ulimit -l");
   EXPECT_TRUE(Fails(Take(), KVF_RESOURCE_EXHAUSTED, "ulimit -l"));
   domain_->failure = absl::OkStatus();
-  Pass(seconds(5));
+  EXPECT_TRUE(Take().value());
+}
+
+TEST_F(PoolTest, MakesDoDuringAShortageAndGrowsAgainAfterIt) {
+  Open(2, 2);
+  const Lease held = Take().value();
+  domain_->failure = Error(KVF_RESOURCE_EXHAUSTED, "ulimit -l");
+  EXPECT_FALSE(Take().value());
+  domain_->failure = absl::OkStatus();
+  ASSERT_LT(pool_->next_timer(), now_ + seconds(1));
+  Pass(seconds(1));
   EXPECT_TRUE(Take().value());
 }
 
 TEST_F(PoolTest, CondemnsWhatIsStillQuarantinedAsItCloses) {
-  Open(1, 1, 1);
+  Open(1, 1);
   Lose(1);
   pool_.reset();
   EXPECT_TRUE(made_[0]->condemned);

@@ -88,6 +88,12 @@ TEST(Options, NameThemselvesAndTheValueWhenItIsBad) {
   EXPECT_TRUE(Refuses(Settled({{"secret", nullptr}}), "null"));
 }
 
+TEST(Options, TakeAnInstanceAsLongAsAnId) {
+  const std::string name(256, 'a');
+  EXPECT_EQ(Settled({{"instance", name.c_str()}}).value().instance, name);
+  EXPECT_TRUE(Refuses(Settled({{"instance", (name + "a").c_str()}}), "256"));
+}
+
 TEST(Options, KeepTheOrderOfBackendsWithoutRepeats) {
   EXPECT_EQ(Settled({{"backend", "UCX, shm,ucx"}}).value().backends,
             (std::vector<std::string>{"ucx", "shm"}));
