@@ -36,7 +36,7 @@ struct Child {
   static constexpr HandleKind kKind = kind;
 
   std::shared_ptr<AgentObject> parent;
-  std::shared_ptr<const Territory> territory;  // Of a grant.
+  std::shared_ptr<const GrantedRanges> ranges;  // Of a grant.
 };
 using RegionObject = Child<HandleKind::kRegion>;
 using PeerObject = Child<HandleKind::kPeer>;
@@ -94,7 +94,7 @@ std::string ProcessName() {
 }
 
 // A region that is writable throughout is looked at for its first grant only.
-absl::Status CheckWritable(AgentObject& parent, const Territory& granted) {
+absl::Status CheckWritable(AgentObject& parent, const GrantedRanges& granted) {
   std::vector<Extent> unchecked;
   for (const auto& [id, region] : granted.regions()) {
     if (!region.known_writable)
@@ -284,21 +284,21 @@ kvf_error* kvf_grant_open(kvf_agent agent, const kvf_span* spans,
     KVF_RETURN_IF_ERROR(NotNull(token, "token"));
     KVF_ASSIGN_OR_RETURN(const auto given, ArrayOf(spans, span_count, "spans"));
     std::shared_lock lock(found->mutex);
-    KVF_ASSIGN_OR_RETURN(Territory checked,
-                         Territory::Create(given, found->regions));
+    KVF_ASSIGN_OR_RETURN(GrantedRanges checked,
+                         GrantedRanges::Create(given, found->regions));
     lock.unlock();
     KVF_RETURN_IF_ERROR(CheckWritable(*found, checked));
-    const auto territory =
-        std::make_shared<const Territory>(std::move(checked));
+    const auto ranges =
+        std::make_shared<const GrantedRanges>(std::move(checked));
     KVF_ASSIGN_OR_RETURN(
         std::shared_ptr<Fence> fence,
-        found->node->agent().MakeFence(territory->memory(), ready));
+        found->node->agent().MakeFence(ranges->memory(), ready));
     Token fresh{};
     KVF_ASSIGN_OR_RETURN(
-        grant->id, Adopt(GrantObject{found, territory},
+        grant->id, Adopt(GrantObject{found, ranges},
                          [&](AgentResources& resources, uint64_t id) {
                            fresh = found->node->agent().engine().NewToken();
-                           return resources.OpenGrant(id, fresh, territory,
+                           return resources.OpenGrant(id, fresh, ranges,
                                                       std::move(fence));
                          }));
     std::ranges::copy(fresh, token->bytes);
@@ -314,7 +314,7 @@ kvf_error* kvf_grant_bind(kvf_grant grant, kvf_bytes label,
     KVF_ASSIGN_OR_RETURN(const std::string_view name,
                          BytesOf(label, kMaxIdBytes, "the label"));
     if (name.empty()) return Invalid("the label is empty");
-    KVF_ASSIGN_OR_RETURN(CopyList list, found->territory->Admit(*destination));
+    KVF_ASSIGN_OR_RETURN(CopyList list, found->ranges->Admit(*destination));
     return found->parent->node->agent().Call([&]() -> absl::Status {
       StandingGrant* open = found->parent->resources->FindGrant(grant.id);
       if (open == nullptr) {

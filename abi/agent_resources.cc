@@ -15,13 +15,13 @@ absl::Status AgentResources::AddPeer(uint64_t peer, std::string_view info) {
 
 absl::Status AgentResources::OpenGrant(
     uint64_t grant, const Token& token,
-    std::shared_ptr<const Territory> territory, std::shared_ptr<Fence> ready) {
+    std::shared_ptr<const GrantedRanges> ranges, std::shared_ptr<Fence> ready) {
   if (!closed_.ok()) return Agent::Closed();
   std::vector<uint64_t> regions;
-  for (const auto& [id, region] : territory->regions()) regions.push_back(id);
+  for (const auto& [id, region] : ranges->regions()) regions.push_back(id);
   KVF_RETURN_IF_ERROR(CheckRegions(regions));
   grants_[grant].grant = std::make_unique<StandingGrant>(
-      engine_.receiver(), engine_.reactor(), token, std::move(territory),
+      engine_.receiver(), engine_.reactor(), token, std::move(ranges),
       std::move(ready));
   return absl::OkStatus();
 }
@@ -66,7 +66,7 @@ void AgentResources::Release(uint64_t handle, Task released) {
                            : peer ? "its peer was released"
                                   : "the grant was closed");
   for (auto& [id, grant] : grants_) {
-    if (id != handle && !grant.grant->territory().regions().contains(handle))
+    if (id != handle && !grant.grant->ranges().regions().contains(handle))
       continue;
     grant.waiters.push_back(waiter);
     ++waiter->awaited;

@@ -23,7 +23,7 @@ class AgentResources final : public LoopService {
   void AddRegion(uint64_t region) { regions_.insert(region); }
   absl::Status AddPeer(uint64_t peer, std::string_view info);
   absl::Status OpenGrant(uint64_t grant, const Token& token,
-                         std::shared_ptr<const Territory> territory,
+                         std::shared_ptr<const GrantedRanges> ranges,
                          std::shared_ptr<Fence> ready);
   // Null if it is closed or closing.
   StandingGrant* FindGrant(uint64_t grant);

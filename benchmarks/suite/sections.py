@@ -156,7 +156,11 @@ def frozen(run: Runner) -> Iterator[Row]:
             yield Row(f"{backend}: frozen {side}", 100 * beside / alone, "%", (">=", 80), basis)
             basis = f"{figures['buffers_quarantined']:.0f} buffers were quarantined"
             yield Row(
-                f"{backend}: healthy sessions that failed", figures["failures"], "", ("<=", 0), basis
+                f"{backend}: healthy sessions that failed",
+                figures["failures"],
+                "",
+                ("<=", 0),
+                basis,
             )
 
 

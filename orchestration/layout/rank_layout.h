@@ -1,5 +1,5 @@
 // What ranks tell each other about their caches: enough to decide who sends
-// what, and in which order. Strides and addresses stay at home.
+// what, and in which order. Strides and addresses are never sent.
 #ifndef KVFERRY_ORCHESTRATION_LAYOUT_RANK_LAYOUT_H_
 #define KVFERRY_ORCHESTRATION_LAYOUT_RANK_LAYOUT_H_
 

@@ -84,7 +84,7 @@ class SendSession final : public Session {
 
   std::map<uint64_t, Requester> requesters_;  // By place.
   uint64_t ranks_ = 0;
-  std::string instance_;    // Empty until a requester has named one.
+  std::string instance_;  // Empty until a requester has named one.
   // A rank of a second group has asked, and was refused.
   bool has_rival_ = false;
   bool has_rival_of_same_size_ = false;

@@ -8,8 +8,8 @@
 #include "testing/fuzz/target.h"
 #include "transfer/plan/byte_model.h"
 #include "transfer/plan/chunk_plan.h"
+#include "transfer/plan/granted_ranges.h"
 #include "transfer/plan/packing.h"
-#include "transfer/plan/territory.h"
 #include "transfer/protocol/cause.h"
 #include "transfer/protocol/chunk_frame.h"
 #include "transfer/protocol/codec.h"
@@ -177,8 +177,8 @@ bool CheckBoundsOnly(const PackedView& list, const RegionTable& regions) {
 bool RunPackedList(std::string_view input) {
   constexpr uint64_t kMaxWeight = 256;
   constexpr uint64_t kMostModelledBytes = 4096;
-  static const Territory territory =
-      Territory::Create(kGranted, Regions()).value();
+  static const GrantedRanges ranges =
+      GrantedRanges::Create(kGranted, Regions()).value();
   static const Addresses granted =
       AddressesOf({kGranted, std::size(kGranted)}, Regions()).value();
 
@@ -191,10 +191,10 @@ bool RunPackedList(std::string_view input) {
   if (!bytes.ok()) return Refused(bytes.status(), {KVF_OUT_OF_RANGE});
   KVF_REQUIRE(Pack(list).weight <= kMaxWeight);
   if (*bytes > kMostModelledBytes)
-    return CheckBoundsOnly(*unpacked, territory.regions());
+    return CheckBoundsOnly(*unpacked, ranges.regions());
 
-  const std::optional<Addresses> named = AddressesOf(list, territory.regions());
-  const absl::StatusOr<CopyList> admitted = territory.Admit(*unpacked);
+  const std::optional<Addresses> named = AddressesOf(list, ranges.regions());
+  const absl::StatusOr<CopyList> admitted = ranges.Admit(*unpacked);
   KVF_REQUIRE(admitted.ok() ==
               (named && AllAmong(*named, granted) && !HasRepeat(*named)));
   if (!admitted.ok()) {

@@ -24,7 +24,8 @@ void FakeBackend::BreakConnections() {
 }
 
 absl::StatusOr<EndpointId> FakeBackend::Connect(std::string_view address) {
-  if (Storm(32)) return Error(KVF_RESOURCE_EXHAUSTED, "injected: no descriptor");
+  if (Storm(32))
+    return Error(KVF_RESOURCE_EXHAUSTED, "injected: no descriptor");
   endpoints_.push_back({fabric_.backends.at(std::stoul(std::string(address)))});
   return endpoints_.size();
 }
@@ -250,17 +251,21 @@ void FakeBackend::Stream(EndpointId endpoint, uint64_t tag,
     FinishStream(endpoint, *receive, buffer, op, std::move(bytes));
   };
   if (fabric_.weather.receiver_pulls) {
-    finish = [&peer, finish = std::move(finish)]() mutable { peer.WhenRunning(std::move(finish)); };
+    finish = [&peer, finish = std::move(finish)]() mutable {
+      peer.WhenRunning(std::move(finish));
+    };
   }
   schedule().After(pause, [this, finish = std::move(finish)]() mutable {
     WhenRunning(std::move(finish));
   });
 }
 
-void FakeBackend::FinishStream(EndpointId endpoint, const Posted& receive, BackendBuffer buffer, OpId op, Bytes bytes) {
+void FakeBackend::FinishStream(EndpointId endpoint, const Posted& receive,
+                               BackendBuffer buffer, OpId op, Bytes bytes) {
   FakeBackend& peer = *endpoints_[endpoint - 1].peer;
   if (Loses(endpoint, op)) {
-    if (schedule().OneIn(2)) peer.Complete(receive.op, Error(KVF_PEER_LOST, "reset"));
+    if (schedule().OneIn(2))
+      peer.Complete(receive.op, Error(KVF_PEER_LOST, "reset"));
     return;
   }
   Touch(op);
@@ -269,7 +274,8 @@ void FakeBackend::FinishStream(EndpointId endpoint, const Posted& receive, Backe
   if (fabric_.weather.checksums && Storm(32))
     bytes[schedule().Below(bytes.size())] ^= std::byte{1};
   peer.Deliver(receive, bytes);
-  if (fabric_.weather.repeats_chunks) Repeat(peer, receive.tag, std::move(bytes));
+  if (fabric_.weather.repeats_chunks)
+    Repeat(peer, receive.tag, std::move(bytes));
   Complete(op, absl::OkStatus());
 }
 

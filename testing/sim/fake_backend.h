@@ -26,8 +26,9 @@ struct Fabric {
 
 // The least that a transport may be. It demands registration, has small
 // messages, says "try again", reorders and repeats, and says nothing of a dead
-// peer. In a storm it also ignores cancels, breaks connections, runs out of descriptors, flips bits, and writes late
-// into any buffer that it has not given back.
+// peer. In a storm it also ignores cancels, breaks connections, runs out of
+// descriptors, flips bits, and writes late into any buffer that it has not
+// given back.
 class FakeBackend final : public Backend {
  public:
   FakeBackend(Fabric& fabric, Life& life);
@@ -36,7 +37,8 @@ class FakeBackend final : public Backend {
   void BreakConnections();
 
   BackendTraits traits() const override {
-    return {fabric_.weather.tag_bits, fabric_.weather.message_bytes, fabric_.weather.shared_staging};
+    return {fabric_.weather.tag_bits, fabric_.weather.message_bytes,
+            fabric_.weather.shared_staging};
   }
   std::string address() const override { return std::to_string(index_); }
   bool Reaches(std::string_view /*address*/) const override { return true; }
@@ -90,7 +92,8 @@ class FakeBackend final : public Backend {
   void Arrive(uint64_t tag, const Bytes& bytes);
   void Deliver(const Posted& receive, const Bytes& bytes);
   void Stream(EndpointId endpoint, uint64_t tag, BackendBuffer buffer, OpId op);
-  void FinishStream(EndpointId endpoint, const Posted& receive, BackendBuffer buffer, OpId op, Bytes bytes);
+  void FinishStream(EndpointId endpoint, const Posted& receive,
+                    BackendBuffer buffer, OpId op, Bytes bytes);
   void Repeat(FakeBackend& peer, uint64_t tag, Bytes bytes);
 
   Fabric& fabric_;

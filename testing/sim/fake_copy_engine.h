@@ -19,8 +19,7 @@ class FakeCopyEngine final : public CopyEngine {
  public:
   static constexpr Duration kLongestCopy = milliseconds(30);
 
-  FakeCopyEngine(Schedule& schedule, Life& life,
-                 Shadow& shadow)
+  FakeCopyEngine(Schedule& schedule, Life& life, Shadow& shadow)
       : schedule_(schedule), life_(life), shadow_(shadow) {}
 
   void Submit(CopyJob job) override {
@@ -68,7 +67,8 @@ class FakeCopyEngine final : public CopyEngine {
 
   static uint64_t SumOf(const CopyJob& job) {
     const std::byte* staged = job.staging->data() + job.staging_offset;
-    return std::hash<std::string_view>()({reinterpret_cast<const char*>(staged), job.length});
+    return std::hash<std::string_view>()(
+        {reinterpret_cast<const char*>(staged), job.length});
   }
 
   CopyDone Run(const CopyJob& job) {
@@ -78,7 +78,8 @@ class FakeCopyEngine final : public CopyEngine {
     const bool fails = life_.stormy && schedule_.OneIn(100);
     Copy(job, fails ? job.length / 2 : job.length);
     if (fails) return {job.ticket, Error(KVF_DEVICE_ERROR, "injected")};
-    return {job.ticket, absl::OkStatus(), gather && job.with_checksum ? SumOf(job) : 0};
+    return {job.ticket, absl::OkStatus(),
+            gather && job.with_checksum ? SumOf(job) : 0};
   }
 
   void Copy(const CopyJob& job, uint64_t length) {

@@ -83,19 +83,24 @@ class ScarceMemory final : public MemorySource {
   ScarceMemory(MemorySource& source, Schedule& schedule, const Life& life)
       : source_(source), schedule_(schedule), life_(life) {}
 
-  absl::StatusOr<std::shared_ptr<StagingMemory>> Allocate(size_t bytes, bool shareable) override {
+  absl::StatusOr<std::shared_ptr<StagingMemory>> Allocate(
+      size_t bytes, bool shareable) override {
     KVF_RETURN_IF_ERROR(Shortage());
     return source_.Allocate(bytes, shareable);
   }
-  absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(const UniqueFd& memfd) override {
+  absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(
+      const UniqueFd& memfd) override {
     KVF_RETURN_IF_ERROR(Shortage());
-    if (memfd.get() == -1) return Error(KVF_INTERNAL, "the descriptor is closed");
+    if (memfd.get() == -1)
+      return Error(KVF_INTERNAL, "the descriptor is closed");
     return source_.MapShared(memfd);
   }
 
  private:
   absl::Status Shortage() {
-    return life_.stormy && schedule_.OneIn(32) ? Error(KVF_RESOURCE_EXHAUSTED, "injected: no memory") : absl::OkStatus();
+    return life_.stormy && schedule_.OneIn(32)
+               ? Error(KVF_RESOURCE_EXHAUSTED, "injected: no memory")
+               : absl::OkStatus();
   }
 
   MemorySource& source_;

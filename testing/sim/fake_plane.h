@@ -87,8 +87,7 @@ class FakePlane final : public Plane {
   void Carry(std::string_view bytes,
              const std::function<void(const std::string&)>& arrive) {
     Schedule& schedule = exchange_.schedule;
-    if (schedule.OneIn(8) && (life_.stormy || ++losses_[bytes] < 3))
-      return;
+    if (schedule.OneIn(8) && (life_.stormy || ++losses_[bytes] < 3)) return;
     schedule.Soon([arrive, text = std::string(bytes)] { arrive(text); });
     if (schedule.OneIn(8))
       schedule.After(schedule.UpTo(milliseconds(50)),

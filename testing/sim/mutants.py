@@ -2,15 +2,21 @@
 
 Each guard is removed from a copy of its source file. That copy is compiled and
 linked ahead of the real one, and the simulator must then find a broken promise.
+A guard that only divides a budget breaks no promise, so FlowPolicy's own test
+must catch that one. Arguments choose the guards whose names contain them.
 """
 
+import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 SEEDS = 20_000
+SIMULATOR = "testing/sim/sim"
+POLICY_TEST = "transfer/agent/flow/flow_policy_test"
 
 
 @dataclass(frozen=True)
@@ -20,6 +26,7 @@ class Mutant:
     original: str
     replacement: str
     tag_bits: int = 0
+    program: str = SIMULATOR
 
 
 MUTANTS = [
@@ -64,8 +71,123 @@ MUTANTS = [
     Mutant(
         "stopping a failed write before its successor",
         "transfer/agent/write/receiver.cc",
-        "StopSuperseded(link, transfer, control.live);",
+        "StopSuperseded(peer, transfer, control.live);",
         "",
+    ),
+    Mutant(
+        "replacing stalled buffers",
+        "transfer/agent/flow/dispatcher.cc",
+        "pool->ReplaceStalled(stalled);",
+        "pool->ReplaceStalled(0);",
+    ),
+    Mutant(
+        "dropping the oldest from a full quarantine",
+        "transfer/staging/pool.cc",
+        "size_t excess = Less(quarantine_.size(), room);",
+        "size_t excess = 0;",
+    ),
+    Mutant(
+        "the cap on replacements",
+        "transfer/staging/pool.cc",
+        "Less(config_.capacity + config_.spare, quarantine_.size())",
+        "SIZE_MAX",
+    ),
+    Mutant(
+        "a control buffer for every peer",
+        "transfer/agent/flow/flow_policy.cc",
+        "if (held == 0) return true;",
+        "",
+    ),
+    Mutant(
+        "waiting for a tag that is in use",
+        "transfer/agent/write/inbound.cc",
+        "if (now() < tag_wait_->since + peer().settle_timeout())",
+        "if (false)",
+    ),
+    Mutant(
+        "the agreement on tag salts",
+        "transfer/agent/write/outbound.cc",
+        "slot.fill.tag_salt)",
+        "0)",
+    ),
+    Mutant(
+        "keeping a shared buffer until it is mapped",
+        "transfer/agent/link/rail.cc",
+        "KVF_ASSIGN_OR_RETURN(buffer.mapping, pools_.MapPeerBuffer(buffer.memfd));",
+        "const UniqueFd memfd = std::move(buffer.memfd); KVF_ASSIGN_OR_RETURN(buffer.mapping, pools_.MapPeerBuffer(memfd));",
+    ),
+    Mutant(
+        "the checksum before a scatter",
+        "transfer/agent/write/inbound.cc",
+        ".with_checksum = control_.checksum,",
+        "",
+    ),
+    Mutant(
+        "the check for two receiving groups",
+        "orchestration/session/send_session.cc",
+        "End(CheckOneGroup());",
+        "End(absl::OkStatus());",
+    ),
+    Mutant(
+        "refusing another instance",
+        "orchestration/session/send_session.cc",
+        "attempt.instance != instance_;",
+        "false;",
+    ),
+    Mutant(
+        "dropping the plans of an ended send",
+        "orchestration/session/send_session.cc",
+        "planning_->clear();",
+        "",
+    ),
+    Mutant(
+        "a silent peer's smaller share",
+        "transfer/agent/flow/buffer_shares.cc",
+        "if (IsSilent(peer, now)) {",
+        "if (false) {",
+        program=POLICY_TEST,
+    ),
+    Mutant(
+        "shares by host",
+        "transfer/agent/flow/buffer_shares.cc",
+        "std::tie(peer.host->moving, peer.host->turn, peer.moving",
+        "std::tie(peer.moving",
+        program=POLICY_TEST,
+    ),
+    Mutant(
+        "the bound on a peer's stalled buffers",
+        "transfer/agent/flow/buffer_shares.cc",
+        "return holding.stalled < 2 * share;",
+        "return true;",
+        program=POLICY_TEST,
+    ),
+    Mutant(
+        "capped writes' own share",
+        "transfer/agent/flow/buffer_shares.cc",
+        "(capped ? share / 2 : share)",
+        "(capped ? SIZE_MAX : share)",
+        program=POLICY_TEST,
+    ),
+    Mutant(
+        "capped writes' own slots",
+        "transfer/agent/flow/slot_queue.cc",
+        "return kCapped;",
+        "return kLowPriority;",
+        program=POLICY_TEST,
+    ),
+    Mutant(
+        "turns among sessions",
+        "transfer/agent/flow/slot_queue.cc",
+        "group.line.splice(group.line.end(), group.line, session);",
+        "",
+        program=POLICY_TEST,
+    ),
+    Mutant(
+        "the budget for lists",
+        "transfer/agent/flow/list_budget.cc",
+        "if (used_ > 0 && used_ + claim.bytes > bytes_) break;",
+        "",
+        program=POLICY_TEST,
     ),
 ]
 
@@ -82,25 +204,33 @@ def build(mutant: Mutant, folder: Path) -> Path:
     flags = ["-std=c++20", "-O1", "-DNDEBUG", "-fPIC", "-w", "-I.", "-Itransfer/api"]
     run("g++", *flags, "-c", folder / "mutant.cc", "-o", folder / "mutant.o")
 
-    link = Path("bazel-bin/testing/sim/sim-2.params").read_text().splitlines()
-    link[link.index("-o") + 1] = str(folder / "sim")
+    link = Path(f"bazel-bin/{mutant.program}-2.params").read_text().splitlines()
+    link[link.index("-o") + 1] = str(folder / "mutant")
     run("gcc", folder / "mutant.o", "-Wl,--allow-multiple-definition", *link)
-    return folder / "sim"
+    return folder / "mutant"
+
+
+def is_caught(mutant: Mutant) -> bool:
+    simulated = mutant.program == SIMULATOR
+    arguments = ["0", str(SEEDS), str(mutant.tag_bits)] if simulated else ["--gtest_brief=1"]
+    with tempfile.TemporaryDirectory() as folder:
+        command = [str(build(mutant, Path(folder))), *arguments]
+        result = subprocess.run(command, capture_output=True, text=True, check=False)
+    # A crash would not show that a check works, so only a report counts.
+    caught = result.returncode == 1 and ("replay:" if simulated else "FAILED") in result.stdout
+    verdict = "caught" if caught else f"NOT CAUGHT (exit status {result.returncode})"
+    report = [line for line in result.stdout.splitlines() if simulated or "FAILED" in line]
+    print(f"without {mutant.guard}: {verdict}: {'; '.join(report[:2])}", flush=True)
+    return caught
 
 
 def main() -> int:
-    survivors = 0
-    for mutant in MUTANTS:
-        with tempfile.TemporaryDirectory() as folder:
-            command = [str(build(mutant, Path(folder))), "0", str(SEEDS), str(mutant.tag_bits)]
-            result = subprocess.run(command, capture_output=True, text=True, check=False)
-        # A crash would not show that a check works, so only a report counts.
-        caught = result.returncode == 1 and "replay:" in result.stdout
-        survivors += not caught
-        verdict = "caught" if caught else f"NOT CAUGHT (exit status {result.returncode})"
-        report = result.stdout.strip().replace("\n", "; ")
-        print(f"without {mutant.guard}: {verdict}: {report}", flush=True)
-    return 1 if survivors else 0
+    words = sys.argv[1:] or [""]
+    chosen = [mutant for mutant in MUTANTS if any(word in mutant.guard for word in words)]
+    if not chosen:
+        sys.exit(f"no guard's name contains any of {words}")
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return 0 if all(list(pool.map(is_caught, chosen))) else 1
 
 
 if __name__ == "__main__":

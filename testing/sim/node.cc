@@ -31,7 +31,7 @@ Node::Node(World& world, RankShape shape)
       copy_engine_(world.schedule, life_, shadow_),
       plane_(world.exchange, life_, shape_.address),
       memory_(world.memory, world.schedule, life_),
- cache_(std::make_shared<const Cache>(DescribeCache())) {
+      cache_(std::make_shared<const Cache>(DescribeCache())) {
   Schedule& schedule = world.schedule;
   Engine::Config config = world.ChooseConfig(shape_.address, shape_.instance);
   auto backend = std::make_unique<FakeBackend>(world.fabric, life_);
@@ -47,7 +47,8 @@ Node::Node(World& world, RankShape shape)
                            schedule.now())
                 .value();
   engine_->AddCopyEngine({}, copy_engine_);
-  transceiver_ = std::make_unique<Transceiver>(*engine_, plane_, cache_->layout());
+  transceiver_ =
+      std::make_unique<Transceiver>(*engine_, plane_, cache_->layout());
   life_.wake();
 }
 
@@ -89,10 +90,10 @@ void Node::CheckAtRest(bool quarantine_allowed) {
                    "promise 5: work outlived its deadline");
   schedule.Require(stats.tombstones + stats.quarantine_bytes + stats.peers == 0,
                    "promise 7: something never expired");
-  schedule.Require(stats.staging_in_use_bytes == 0 &&
-                       stats.staging_capacity_bytes ==
-                           engine_->options().staging_size,
-                   "promise 7: the pool is not whole");
+  schedule.Require(
+      stats.staging_in_use_bytes == 0 &&
+          stats.staging_capacity_bytes == engine_->options().staging_size,
+      "promise 7: the pool is not whole");
   schedule.Require(quarantine_allowed ||
                        stats.buffers_quarantined + stats.links_retired == 0,
                    "with no fault, a buffer was quarantined or a link retired");

@@ -21,13 +21,16 @@ class Request final : public Workload {
         aux_(schedule_.OneIn(6) ? 2000 : schedule_.Below(3),
              static_cast<char>('a' + plan_.slot)) {
     // A sender knows only of the rivals that have asked before it is done.
-    const Duration rivals_lead = plan_.rivals.empty() ? Duration() : milliseconds(400);
+    const Duration rivals_lead =
+        plan_.rivals.empty() ? Duration() : milliseconds(400);
     for (const size_t rank : plan_.senders) {
       peers_.push_back(cluster.rank(rank).shape().address);
       AddParty(rank, Role::kSender, plan_.delay + rivals_lead);
     }
-    for (const size_t rank : plan_.receivers) AddParty(rank, Role::kReceiver, plan_.delay);
-    for (const size_t rank : plan_.rivals) AddParty(rank, Role::kRival, plan_.delay);
+    for (const size_t rank : plan_.receivers)
+      AddParty(rank, Role::kReceiver, plan_.delay);
+    for (const size_t rank : plan_.rivals)
+      AddParty(rank, Role::kRival, plan_.delay);
   }
 
   void CheckAtRest() override {
@@ -70,7 +73,8 @@ class Request final : public Workload {
   void AddParty(size_t rank, Role role, Duration delay) {
     Party& party = parties_.emplace_back(Party{role});
     if (Disturbs(12)) return;
-    schedule_.After(delay + schedule_.UpTo(milliseconds(8)), [this, &party, rank] {
+    schedule_.After(delay + schedule_.UpTo(milliseconds(8)), [this, &party,
+                                                              rank] {
       party.node = &cluster_.rank(rank);
       if (Disturbs(12))
         party.node->Post([this, &party] {
@@ -115,11 +119,15 @@ class Request final : public Workload {
                           .count = party.blocks.size(),
                           .first_token = party.sends ? 0 : prefix_};
     party.deadline =
-        schedule_.now() + (Disturbs(6) ? schedule_.UpTo(milliseconds(20))
-                                       : must_succeed() ? kPatience : milliseconds(150));
+        schedule_.now() + (Disturbs(6)      ? schedule_.UpTo(milliseconds(20))
+                           : must_succeed() ? kPatience
+                                            : milliseconds(150));
     SessionSpec spec{
-        id_, {node.cache(), node.cache()->MakeTables({&list, 1}, tokens_, !party.sends).value()},
-        tokens_, party.deadline,
+        id_,
+        {node.cache(),
+         node.cache()->MakeTables({&list, 1}, tokens_, !party.sends).value()},
+        tokens_,
+        party.deadline,
         [this, &party](const Outcome& outcome) { Finish(party, outcome); }};
     party.sends ? Send(party, std::move(spec))
                 : Receive(party, std::move(spec));
@@ -214,7 +222,8 @@ class Request final : public Workload {
       ForEachByte(party, {prefix_, tokens_}, [&](const Byte& byte) {
         party.landed_at_end.push_back(shadow.landed(byte.at));
       });
-    if (outcome.status.ok() && party.sends && plan_.rivals.empty()) CheckDelivered(party);
+    if (outcome.status.ok() && party.sends && plan_.rivals.empty())
+      CheckDelivered(party);
     if (outcome.status.ok() && !party.sends) {
       schedule_.Require(std::ranges::count(party.landed_at_end, false) == 0,
                         "promise 1: ", id_, " succeeded with bytes missing");
@@ -256,16 +265,18 @@ class Request final : public Workload {
   }
 
   void CheckRivalry() {
-    const bool one_is_whole = AllSucceeded(Role::kReceiver) || AllSucceeded(Role::kRival);
+    const bool one_is_whole =
+        AllSucceeded(Role::kReceiver) || AllSucceeded(Role::kRival);
     const bool sent = AllSucceeded(Role::kSender);
     schedule_.Require(one_is_whole || !sent, "promise 1: ", id_,
                       " was reported sent, and neither group is whole");
     const auto named = [this](const Group& group) {
       return !cluster_.rank(group[0]).shape().instance.empty();
     };
-    schedule_.Require(
-        sent || plan_.senders.size() > 1 || !named(plan_.receivers) || !named(plan_.rivals),
-        "promise 6: a group with another name made ", id_, " fail");
+    schedule_.Require(sent || plan_.senders.size() > 1 ||
+                          !named(plan_.receivers) || !named(plan_.rivals),
+                      "promise 6: a group with another name made ", id_,
+                      " fail");
   }
 
   Cluster& cluster_;

@@ -32,7 +32,9 @@ class Rewrites final : public Workload {
   static constexpr uint64_t kRegion = 1;
   static constexpr uint8_t kWrites = 3;
 
-  bool Disturbs(uint64_t one_in) { return plan_.disturbed && schedule_.OneIn(one_in); }
+  bool Disturbs(uint64_t one_in) {
+    return plan_.disturbed && schedule_.OneIn(one_in);
+  }
 
   void OpenGrant() {
     const kvf_span span{kRegion, destination_, length_};
@@ -45,8 +47,8 @@ class Rewrites final : public Workload {
     token_ = receiver_.engine().NewToken();
     grant_ = std::make_unique<StandingGrant>(
         receiver_.engine().receiver(), receiver_.engine().reactor(), token_,
-        std::make_shared<Territory>(
-            Territory::Create({&span, 1}, regions).value()),
+        std::make_shared<GrantedRanges>(
+            GrantedRanges::Create({&span, 1}, regions).value()),
         receiver_.MaybeFence());
     sender_.Post([this] { Write(); });
     schedule_.After(closes_early_ ? schedule_.UpTo(milliseconds(30))
@@ -84,8 +86,8 @@ class Rewrites final : public Workload {
     const bool hasty = Disturbs(3);
     const bool cancelled = Disturbs(3);
     const Time deadline =
-        schedule_.now() + (hasty ? schedule_.UpTo(milliseconds(5))
-                                 : plan_.timeout);
+        schedule_.now() +
+        (hasty ? schedule_.UpTo(milliseconds(5)) : plan_.timeout);
     const Extent bytes{
         reinterpret_cast<uint64_t>(sender_.shadow().data()) + source_, length_};
     writing_ = true;
@@ -149,7 +151,8 @@ class Rewrites final : public Workload {
 
 }  // namespace
 
-std::unique_ptr<Workload> StartRewrites(Cluster& cluster, const RewritePlan& plan) {
+std::unique_ptr<Workload> StartRewrites(Cluster& cluster,
+                                        const RewritePlan& plan) {
   return std::make_unique<Rewrites>(cluster, plan);
 }
 

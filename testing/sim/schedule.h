@@ -94,7 +94,9 @@ struct Weather {
   uint64_t message_bytes = 0;
 
   // Whether a stray chunk could match a receive, which must then fail.
-  bool strays_match() const { return tag_bits < 32 && (stormy || repeats_chunks); }
+  bool strays_match() const {
+    return tag_bits < 32 && (stormy || repeats_chunks);
+  }
 };
 
 }  // namespace kvf::sim

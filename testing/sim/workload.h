@@ -47,7 +47,8 @@ struct RewritePlan {
 
 // Plain writes over the same spans of a standing grant, each begun as the last
 // one ends, until the grant closes.
-std::unique_ptr<Workload> StartRewrites(Cluster& cluster, const RewritePlan& plan);
+std::unique_ptr<Workload> StartRewrites(Cluster& cluster,
+                                        const RewritePlan& plan);
 
 }  // namespace kvf::sim
 

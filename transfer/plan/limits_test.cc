@@ -3,8 +3,8 @@
 #include "transfer/plan/limits.h"
 
 #include "transfer/base/status_testing.h"
+#include "transfer/plan/granted_ranges.h"
 #include "transfer/plan/packing.h"
-#include "transfer/plan/territory.h"
 
 namespace kvf {
 namespace {
@@ -18,12 +18,12 @@ const RegionTable kRegions = {{1, {0x1000, 100}},
 absl::StatusOr<CopyList> Admit(const std::vector<kvf_span>& spans,
                                const std::vector<kvf_strided>& strided = {}) {
   const kvf_span granted[] = {{1, 0, 40}, {1, 50, 50}, {2, 0, kHuge}};
-  return Territory::Create(granted, kRegions)
+  return GrantedRanges::Create(granted, kRegions)
       .value()
       .Admit({spans.data(), spans.size(), strided.data(), strided.size()});
 }
 
-TEST(Territory, NamesWhatIsOutsideItsRegionOrGrantOrIsRepeated) {
+TEST(GrantedRanges, NamesWhatIsOutsideItsRegionOrGrantOrIsRepeated) {
   EXPECT_TRUE(
       Fails(Admit({{1, 0, 1}, {1, 99, 2}}), KVF_OUT_OF_RANGE, "span 1"));
   EXPECT_TRUE(Fails(Admit({{3, 0, 1}}), KVF_NOT_GRANTED, "region 3"));
@@ -33,13 +33,13 @@ TEST(Territory, NamesWhatIsOutsideItsRegionOrGrantOrIsRepeated) {
                     "overlap at offset 7"));
 }
 
-TEST(Territory, AdmitsAShapeThatStepsOverAHoleInTheGrant) {
+TEST(GrantedRanges, AdmitsAShapeThatStepsOverAHoleInTheGrant) {
   EXPECT_TRUE(Admit({}, {{1, 30, &kZero, 1, 10, 1, {{2, 20}}}}).ok());
   EXPECT_TRUE(Fails(Admit({}, {{1, 30, &kZero, 1, 10, 1, {{2, 19}}}}),
                     KVF_NOT_GRANTED));
 }
 
-TEST(Territory, RefusesArithmeticThatWouldWrap) {
+TEST(GrantedRanges, RefusesArithmeticThatWouldWrap) {
   constexpr uint64_t kHalf = uint64_t{1} << 63;
   EXPECT_TRUE(Fails(Admit({{1, UINT64_MAX, 2}}), KVF_OUT_OF_RANGE, "overflow"));
   EXPECT_TRUE(Fails(Admit({{1, 0, kHalf}, {1, 0, kHalf}}), KVF_OUT_OF_RANGE));
@@ -50,7 +50,7 @@ TEST(Territory, RefusesArithmeticThatWouldWrap) {
                     KVF_OUT_OF_RANGE));
 }
 
-TEST(Territory, ChecksBillionsOfRunsUnexpandedUnlessTheyInterleave) {
+TEST(GrantedRanges, ChecksBillionsOfRunsUnexpandedUnlessTheyInterleave) {
   const kvf_strided even{2, 0, &kZero, 1, 1, 1, {{kHuge / 2, 2}}};
   kvf_strided odd = even;
   odd.base = 1;
@@ -59,10 +59,10 @@ TEST(Territory, ChecksBillionsOfRunsUnexpandedUnlessTheyInterleave) {
       Fails(Admit({}, {even, odd}), KVF_RESOURCE_EXHAUSTED, "interleave"));
 }
 
-TEST(Territory, CannotSpanTwoMemories) {
+TEST(GrantedRanges, CannotSpanTwoMemories) {
   const kvf_span spans[] = {{1, 0, 1}, {3, 0, 1}};
-  EXPECT_TRUE(Fails(Territory::Create(spans, kRegions), KVF_INVALID_ARGUMENT,
-                    "different memories"));
+  EXPECT_TRUE(Fails(GrantedRanges::Create(spans, kRegions),
+                    KVF_INVALID_ARGUMENT, "different memories"));
 }
 
 TEST(MeasureList, RefusesByTheCountsWithoutReadingTheArrays) {

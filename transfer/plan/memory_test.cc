@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "transfer/base/status_testing.h"
+#include "transfer/plan/granted_ranges.h"
 #include "transfer/plan/limits.h"
 #include "transfer/plan/packing.h"
-#include "transfer/plan/territory.h"
 
 namespace {
 
@@ -64,14 +64,14 @@ class DecodedMemory : public testing::Test {
 
   absl::Status Admit(const PackedList& packed) {
     const kvf_span everything{1, 0, kRegionBytes};
-    const Territory territory =
-        Territory::Create({&everything, 1}, {{1, {4096, kRegionBytes}}})
+    const GrantedRanges ranges =
+        GrantedRanges::Create({&everything, 1}, {{1, {4096, kRegionBytes}}})
             .value();
     // Some blocks were allocated by shared libraries, uncounted.
     const size_t before = peak_heap_bytes = heap_bytes = SIZE_MAX / 2;
     const auto list = PackedView::From(packed.bytes, packed.weight);
     absl::Status status =
-        list.ok() ? territory.Admit(*list).status() : list.status();
+        list.ok() ? ranges.Admit(*list).status() : list.status();
     peak_ = peak_heap_bytes - before;
     bound_ = DecodedBytesBound(packed.bytes.size(), packed.weight);
     RecordProperty("bytes", absl::StrCat("packed ", packed.bytes.size(),

@@ -8,10 +8,10 @@
 #include "gtest/gtest.h"
 #include "transfer/plan/byte_model.h"
 #include "transfer/plan/chunk_plan.h"
+#include "transfer/plan/granted_ranges.h"
 #include "transfer/plan/overlap.h"
 #include "transfer/plan/packing.h"
 #include "transfer/plan/reorder.h"
-#include "transfer/plan/territory.h"
 
 namespace kvf {
 namespace {
@@ -174,7 +174,7 @@ TEST(Overlap, IsFoundExactlyAmongShapesWhoseOwnDimsInterleave) {
   });
 }
 
-TEST(Territory, AdmitsExactlyWhatIsGrantedAndNamedOnce) {
+TEST(GrantedRanges, AdmitsExactlyWhatIsGrantedAndNamedOnce) {
   ForEachList([](RandomList& list) {
     std::vector<kvf_span> granted;
     for (uint64_t region = 1; region <= 4; ++region) {
@@ -185,7 +185,7 @@ TEST(Territory, AdmitsExactlyWhatIsGrantedAndNamedOnce) {
     }
     const auto named = AddressesOf(list.view(), kRegions);
     const auto admitted =
-        Territory::Create(granted, kRegions).value().Admit(list.view());
+        GrantedRanges::Create(granted, kRegions).value().Admit(list.view());
     const bool allowed =
         named && !HasRepeat(*named) &&
         AllAmong(*named,

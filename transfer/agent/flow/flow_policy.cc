@@ -131,7 +131,8 @@ Time FlowPolicy::next_change() const {
 bool FlowPolicy::MayTakeControlBuffer(Incarnation peer, size_t held,
                                       size_t in_use, Time now) const {
   if (held == 0) return true;
-  return held < kControlBuffersPerPeer && in_use < limits_.shared_control_buffers &&
+  return held < kControlBuffersPerPeer &&
+         in_use < limits_.shared_control_buffers &&
          !shares_[static_cast<size_t>(Supply::kSendBuffer)].IsSilent(peer, now);
 }
 

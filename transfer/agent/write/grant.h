@@ -7,7 +7,7 @@
 
 #include "transfer/agent/loop/planner.h"
 #include "transfer/agent/telemetry/outcome.h"
-#include "transfer/plan/territory.h"
+#include "transfer/plan/granted_ranges.h"
 #include "transfer/protocol/messages.h"
 #include "transfer/staging/copy_engine.h"
 
@@ -40,7 +40,7 @@ class GrantOwner {
 struct GrantTerms {
   GrantOwner* owner = nullptr;
   // Where descriptors may point. Without one, only labels are accepted.
-  std::shared_ptr<const Territory> territory;
+  std::shared_ptr<const GrantedRanges> ranges;
   // Nothing lands before this has fired. Optional.
   std::shared_ptr<Fence> ready;
   std::string name;  // For the timeline.

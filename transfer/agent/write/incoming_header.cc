@@ -45,7 +45,7 @@ void IncomingHeader::Absorb(uint64_t position, std::string_view bytes) {
   std::ranges::copy(bytes, bytes_.get() + position);
 }
 
-ListJob IncomingHeader::Check(std::shared_ptr<const Territory> granted,
+ListJob IncomingHeader::Check(std::shared_ptr<const GrantedRanges> granted,
                               const Authenticator& authenticator) const {
   return {StepsToCheck(),
           [header = *this, granted = std::move(granted),
@@ -68,7 +68,8 @@ uint64_t IncomingHeader::StepsToCheck() const {
   return size_ + (strided ? weight_ + payload_bytes_ / 4 : 0);
 }
 
-PlannedList IncomingHeader::CheckDescriptors(const Territory& granted) const {
+PlannedList IncomingHeader::CheckDescriptors(
+    const GrantedRanges& granted) const {
   KVF_ASSIGN_OR_RETURN(const UnpackedList list,
                        UnpackedList::From(destination(), weight_));
   // First, because the announced size decided which thread does the checking.

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "transfer/agent/loop/planner.h"
-#include "transfer/plan/territory.h"
+#include "transfer/plan/granted_ranges.h"
 #include "transfer/protocol/authenticator.h"
 #include "transfer/protocol/messages.h"
 
@@ -35,13 +35,13 @@ class IncomingHeader {
   std::string_view notice() const { return whole().substr(destination_bytes_); }
   // Checks the digest, and any descriptors against the grant. For a label, the
   // list is null.
-  ListJob Check(std::shared_ptr<const Territory> granted,
+  ListJob Check(std::shared_ptr<const GrantedRanges> granted,
                 const Authenticator& authenticator) const;
 
  private:
   std::string_view whole() const { return {bytes_.get(), size_}; }
   uint64_t StepsToCheck() const;
-  PlannedList CheckDescriptors(const Territory& granted) const;
+  PlannedList CheckDescriptors(const GrantedRanges& granted) const;
 
   std::shared_ptr<char[]> bytes_;
   uint64_t size_;

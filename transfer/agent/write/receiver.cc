@@ -72,7 +72,7 @@ void Receiver::Locate(Inbound& write,
   };
   reactor_.Defer(
       [this,
-       check = write.header().Check(grants_.at(write.token()).terms.territory,
+       check = write.header().Check(grants_.at(write.token()).terms.ranges,
                                     self_.authenticator),
        next = std::move(resolve_label)]() mutable {
         planner_.Run(std::move(check), std::move(next));

@@ -14,13 +14,13 @@ constexpr uint64_t kMostNoticeBytes = uint64_t{16} << 20;
 
 StandingGrant::StandingGrant(Receiver& receiver, Reactor& reactor,
                              const Token& token,
-                             std::shared_ptr<const Territory> territory,
+                             std::shared_ptr<const GrantedRanges> ranges,
                              std::shared_ptr<Fence> ready)
     : receiver_(receiver),
       reactor_(reactor),
       token_(token),
-      territory_(std::move(territory)) {
-  receiver_.OpenGrant(token_, {this, territory_, std::move(ready)});
+      ranges_(std::move(ranges)) {
+  receiver_.OpenGrant(token_, {this, ranges_, std::move(ready)});
 }
 
 uint64_t StandingGrant::Expect(Time deadline, OutcomeCallback done) {

@@ -19,10 +19,10 @@ namespace kvf {
 class StandingGrant final : public GrantOwner {
  public:
   StandingGrant(Receiver& receiver, Reactor& reactor, const Token& token,
-                std::shared_ptr<const Territory> territory,
+                std::shared_ptr<const GrantedRanges> ranges,
                 std::shared_ptr<Fence> ready);
 
-  const Territory& territory() const { return *territory_; }
+  const GrantedRanges& ranges() const { return *ranges_; }
   void Bind(std::string label, std::shared_ptr<const CopyList> destination) {
     labels_[std::move(label)] = std::move(destination);
   }
@@ -55,7 +55,7 @@ class StandingGrant final : public GrantOwner {
   Receiver& receiver_;
   Reactor& reactor_;
   Token token_;
-  std::shared_ptr<const Territory> territory_;
+  std::shared_ptr<const GrantedRanges> ranges_;
   absl::flat_hash_map<std::string, std::shared_ptr<const CopyList>> labels_;
   std::map<uint64_t, Expectation> expectations_;
   uint64_t last_expectation_ = 0;

@@ -1,4 +1,4 @@
-#include "transfer/plan/territory.h"
+#include "transfer/plan/granted_ranges.h"
 
 #include <algorithm>
 #include <optional>
@@ -8,43 +8,44 @@
 
 namespace kvf {
 
-absl::StatusOr<Territory> Territory::Create(std::span<const kvf_span> spans,
-                                            const RegionTable& regions) {
+absl::StatusOr<GrantedRanges> GrantedRanges::Create(
+    std::span<const kvf_span> spans, const RegionTable& regions) {
   const kvf_list list{.spans = spans.data(), .span_count = spans.size()};
   KVF_RETURN_IF_ERROR(MeasureList(list).status());
   KVF_ASSIGN_OR_RETURN(const CopyList resolved,
                        Resolve(list, regions, KVF_INVALID_HANDLE));
 
-  Territory territory;
-  territory.memory_ = resolved.memory();
+  GrantedRanges ranges;
+  ranges.memory_ = resolved.memory();
   for (const uint64_t id : RegionsOf(list))
-    territory.regions_[id] = regions.at(id);
+    ranges.regions_[id] = regions.at(id);
   std::vector<Extent> sorted = resolved.extents();
   std::ranges::sort(sorted, {}, &Extent::address);
   for (const Extent& extent : sorted) {
-    Extent* last =
-        territory.extents_.empty() ? nullptr : &territory.extents_.back();
+    Extent* last = ranges.extents_.empty() ? nullptr : &ranges.extents_.back();
     if (last != nullptr && extent.address <= last->address + last->length) {
       last->length = std::max(last->length,
                               extent.address + extent.length - last->address);
     } else {
-      territory.extents_.push_back(extent);
+      ranges.extents_.push_back(extent);
     }
   }
-  return territory;
+  return ranges;
 }
 
-absl::StatusOr<CopyList> Territory::Admit(const kvf_list& destination) const {
+absl::StatusOr<CopyList> GrantedRanges::Admit(
+    const kvf_list& destination) const {
   KVF_RETURN_IF_ERROR(MeasureList(destination).status());
   return AdmitResolved(Resolve(destination, regions_, KVF_NOT_GRANTED));
 }
 
-absl::StatusOr<CopyList> Territory::Admit(const PackedView& destination) const {
+absl::StatusOr<CopyList> GrantedRanges::Admit(
+    const PackedView& destination) const {
   KVF_RETURN_IF_ERROR(MeasureList(destination).status());
   return AdmitResolved(Resolve(destination, regions_, KVF_NOT_GRANTED));
 }
 
-absl::StatusOr<CopyList> Territory::AdmitResolved(
+absl::StatusOr<CopyList> GrantedRanges::AdmitResolved(
     absl::StatusOr<CopyList> list) const {
   KVF_RETURN_IF_ERROR(list.status());
   KVF_RETURN_IF_ERROR(CheckInside(*list));
@@ -54,14 +55,14 @@ absl::StatusOr<CopyList> Territory::AdmitResolved(
   return list;
 }
 
-bool Territory::Covers(uint64_t address, uint64_t length) const {
+bool GrantedRanges::Covers(uint64_t address, uint64_t length) const {
   const auto after =
       std::ranges::upper_bound(extents_, address, {}, &Extent::address);
   return after != extents_.begin() &&
          address + length <= after[-1].address + after[-1].length;
 }
 
-absl::Status Territory::CheckInside(const CopyList& list) const {
+absl::Status GrantedRanges::CheckInside(const CopyList& list) const {
   for (const Extent& extent : list.extents()) {
     if (!Covers(extent.address, extent.length))
       return NotCovered(extent.address, extent.length);
@@ -85,12 +86,13 @@ absl::Status Territory::CheckInside(const CopyList& list) const {
   return absl::OkStatus();
 }
 
-absl::Status Territory::NotCovered(uint64_t address, uint64_t length) const {
+absl::Status GrantedRanges::NotCovered(uint64_t address,
+                                       uint64_t length) const {
   return Error(KVF_NOT_GRANTED, length, " bytes at ", Describe(address),
                " lie outside the grant");
 }
 
-std::string Territory::Describe(uint64_t address) const {
+std::string GrantedRanges::Describe(uint64_t address) const {
   for (const auto& [id, region] : regions_) {
     if (address - region.address < region.length) {
       return absl::StrCat("offset ", address - region.address, " of region ",

@@ -1,5 +1,5 @@
-#ifndef KVFERRY_TRANSFER_PLAN_TERRITORY_H_
-#define KVFERRY_TRANSFER_PLAN_TERRITORY_H_
+#ifndef KVFERRY_TRANSFER_PLAN_GRANTED_RANGES_H_
+#define KVFERRY_TRANSFER_PLAN_GRANTED_RANGES_H_
 
 #include <cstdint>
 #include <span>
@@ -13,10 +13,10 @@
 namespace kvf {
 
 // The bytes that a grant covers. Immutable, so any thread may check against it.
-class Territory {
+class GrantedRanges {
  public:
-  static absl::StatusOr<Territory> Create(std::span<const kvf_span> spans,
-                                          const RegionTable& regions);
+  static absl::StatusOr<GrantedRanges> Create(std::span<const kvf_span> spans,
+                                              const RegionTable& regions);
 
   // Resolves a destination, if it lies wholly inside and names no byte twice.
   absl::StatusOr<CopyList> Admit(const kvf_list& destination) const;
@@ -42,4 +42,4 @@ class Territory {
 
 }  // namespace kvf
 
-#endif  // KVFERRY_TRANSFER_PLAN_TERRITORY_H_
+#endif  // KVFERRY_TRANSFER_PLAN_GRANTED_RANGES_H_
