@@ -7,9 +7,9 @@
 #include <set>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "transfer/agent/agent.h"
 #include "transfer/agent/write/standing_grant.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -60,7 +60,7 @@ class AgentResources final : public LoopService {
   void CloseGrant(uint64_t handle, Grant& grant, const absl::Status& cause);
 
   Engine& engine_;
-  absl::flat_hash_set<uint64_t> regions_;
+  HashSet<uint64_t> regions_;
   std::map<uint64_t, std::unique_ptr<Peer::Hold>> peers_;
   std::map<uint64_t, Grant> grants_;
   std::map<uint64_t, LiveWrite> writes_;

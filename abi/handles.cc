@@ -6,7 +6,7 @@
 #include <atomic>
 #include <mutex>
 
-#include "absl/container/flat_hash_map.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 namespace {
@@ -19,7 +19,7 @@ std::atomic<uint64_t> last_number = 0;
 
 struct Table {
   std::mutex mutex;
-  absl::flat_hash_map<uint64_t, std::shared_ptr<void>> objects;
+  HashMap<uint64_t, std::shared_ptr<void>> objects;
   uint64_t forked_at = 0;
 };
 

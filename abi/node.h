@@ -6,10 +6,10 @@
 #include <mutex>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/agent.h"
 #include "transfer/agent/telemetry/metrics.h"
 #include "transfer/agent/telemetry/metrics_server.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -54,7 +54,7 @@ class Node {
   void AbandonAllWork(const absl::Status& cause) noexcept;
 
   std::mutex mutex_;
-  absl::flat_hash_map<const Work*, std::shared_ptr<Work>> work_;
+  HashMap<const Work*, std::shared_ptr<Work>> work_;
   Metrics metrics_;
   std::function<kvf_stats()> stats_;
   std::unique_ptr<Agent> agent_;

@@ -7,7 +7,7 @@
 #include <tuple>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
+#include "transfer/base/hash_map.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
 #include "transfer/plan/limits.h"
@@ -297,7 +297,7 @@ absl::StatusOr<BlockTable> Cache::MakeTable(size_t index,
 }
 
 absl::Status Cache::CheckDistinct(const std::vector<BlockTable>& tables) const {
-  absl::flat_hash_set<std::pair<size_t, uint64_t>> seen;
+  HashSet<std::pair<size_t, uint64_t>> seen;
   for (size_t i = 0; i < tables.size(); ++i) {
     seen.reserve(seen.size() + tables[i].ids.size());
     for (const uint64_t id : tables[i].ids) {

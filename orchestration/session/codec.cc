@@ -9,6 +9,7 @@
 #include "transfer/plan/limits.h"
 #include "transfer/protocol/agent_info.h"
 #include "transfer/protocol/cause.h"
+#include "transfer/protocol/scoped_message.h"
 
 namespace kvf {
 namespace {
@@ -185,7 +186,8 @@ absl::StatusOr<SessionBody> GetBody(const pb::Envelope& in) {
 }  // namespace
 
 std::string EncodeSessionMessage(const SessionEnvelope& envelope) {
-  pb::Envelope out;
+  ScopedMessage<pb::Envelope> scoped;
+  pb::Envelope& out = scoped.message;
   out.set_major_version(kMajorVersion);
   out.set_sequence(envelope.sequence);
   out.set_source(envelope.source);
@@ -213,7 +215,8 @@ std::string EncodeSessionMessage(const SessionEnvelope& envelope) {
 }
 
 absl::StatusOr<SessionEnvelope> DecodeSessionMessage(std::string_view bytes) {
-  pb::Envelope in;
+  ScopedMessage<pb::Envelope> scoped;
+  pb::Envelope& in = scoped.message;
   if (!in.ParseFromString(bytes) || in.major_version() == 0)
     return Malformed("not kvferry's");
   if (in.major_version() != kMajorVersion)
@@ -224,7 +227,8 @@ absl::StatusOr<SessionEnvelope> DecodeSessionMessage(std::string_view bytes) {
 }
 
 std::string EncodeLabel(const Label& label) {
-  pb::Label out;
+  ScopedMessage<pb::Label> scoped;
+  pb::Label& out = scoped.message;
   for (const Box& box : label.boxes) {
     pb::Box& entry = *out.add_boxes();
     entry.set_group(box.group);
@@ -237,7 +241,8 @@ std::string EncodeLabel(const Label& label) {
 }
 
 absl::StatusOr<Label> DecodeLabel(std::string_view bytes) {
-  pb::Label in;
+  ScopedMessage<pb::Label> scoped;
+  pb::Label& in = scoped.message;
   if (!in.ParseFromString(bytes) || in.boxes_size() > kMaxParts)
     return Malformed("not a label");
   Label label{.total_writes = in.total_writes()};

@@ -268,7 +268,12 @@ void SendSession::OnDeadline() {
     if (peer.empty() && requester.hold && !requester.settled)
       peer = absl::StrCat("peer ", requester.hold->peer().name(), ": ");
   }
-  End(Error(KVF_DEADLINE_EXCEEDED, peer, "the deadline passed while ", stage));
+  const std::string what =
+      absl::StrCat(peer, "the deadline passed while ", stage);
+  const bool all_asked = ranks_ != 0 && requesters_.size() == ranks_;
+  const absl::Status room =
+      all_asked ? absl::OkStatus() : router_.plane().CheckRoomForPeer();
+  End(room.ok() ? Error(KVF_DEADLINE_EXCEEDED, what) : Annotate(room, what));
 }
 
 void SendSession::End(const absl::Status& outcome, bool of_a_write) {

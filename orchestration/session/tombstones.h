@@ -7,8 +7,8 @@
 #include <string>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/loop/reactor.h"
+#include "transfer/base/hash_map.h"
 #include "transfer/base/status.h"
 
 namespace kvf {
@@ -58,7 +58,7 @@ class Tombstones {
 
   Reactor& reactor_;
   Duration life_;
-  absl::flat_hash_map<std::string, Stone> stones_;
+  HashMap<std::string, Stone> stones_;
   // Apart, so that ordinary traffic cannot push out an early cancel.
   std::array<Row, 2> rows_;
   Reactor::Timer timer_;

@@ -63,7 +63,7 @@ TEST(ReadOnlyMemory, CannotBeGrantedThoughTheRestOfItsRegionCan) {
   const kvferry::Region region = agent.Register(pages.data, pages.size);
   const auto grant = [&](uint64_t offset, uint64_t length) {
     const kvf_span span{region.id(), offset, length};
-    agent.OpenGrant({&span, 1});
+    return agent.OpenGrant({&span, 1});
   };
   EXPECT_NO_THROW(grant(0, pages.size - kPage));
   EXPECT_THAT([&] { grant(0, pages.size - kPage + 1); }, IsRefused());

@@ -16,6 +16,7 @@
 #include <cstdio>
 #include <cstring>
 #include <fstream>
+#include <new>
 #include <vector>
 
 namespace kvf::test {
@@ -59,10 +60,13 @@ rlim_t MappedBytes() {
   if (allocations_until_failure == kNoLimit) return false;
   std::array<char, 16> thread{};
   prctl(PR_GET_NAME, thread.data());
-  Dl_info library{};
-  return std::strcmp(thread.data(), "kvferry-loop") == 0 &&
-         dladdr(caller, &library) != 0 &&
-         std::strstr(library.dli_fname, "/libkvferry") != nullptr &&
+  Dl_info code{};
+  if (std::strcmp(thread.data(), "kvferry-loop") != 0 ||
+      dladdr(caller, &code) == 0)
+    return false;
+  // The transport libraries may abort when theirs fail.
+  return (std::strstr(code.dli_fname, "/libkvferry") != nullptr ||
+          std::strstr(code.dli_fname, "/libabsl") != nullptr) &&
          allocations_until_failure-- <= 0;
 }
 
@@ -165,6 +169,15 @@ extern "C" [[gnu::visibility("default")]] void* malloc(size_t size) noexcept {
   return kvf::test::AllocationFails(__builtin_return_address(0))
              ? nullptr
              : __libc_malloc(size);
+}
+
+// NOLINTNEXTLINE(misc-new-delete-overloads)
+[[gnu::visibility("default")]] void* operator new(size_t size) {
+  void* memory = kvf::test::AllocationFails(__builtin_return_address(0))
+                     ? nullptr
+                     : __libc_malloc(size);
+  if (memory == nullptr) throw std::bad_alloc();
+  return memory;
 }
 #endif
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)

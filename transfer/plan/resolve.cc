@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
+#include "transfer/base/hash_map.h"
 #include "transfer/plan/measure.h"
 
 namespace kvf {
@@ -161,7 +161,7 @@ absl::StatusOr<uint64_t> MeasureList(const PackedView& list) {
 
 std::vector<uint64_t> RegionsOf(const kvf_list& list) {
   std::vector<uint64_t> regions;
-  absl::flat_hash_set<uint64_t> seen;
+  HashSet<uint64_t> seen;
   std::optional<uint64_t> last;
   const auto note = [&](uint64_t region) {
     if (region != last && seen.insert(region).second) regions.push_back(region);

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "transfer/base/hash_map.h"
 #include "transfer/base/status.h"
 #include "transfer/plan/copy_list.h"
 #include "transfer/plan/packing.h"
@@ -19,7 +19,7 @@ struct Region {
   bool known_writable = false;
 };
 
-using RegionTable = absl::flat_hash_map<uint64_t, Region>;
+using RegionTable = HashMap<uint64_t, Region>;
 
 inline bool SameMemory(kvf_memory a, kvf_memory b) {
   return a.kind == b.kind &&

@@ -10,6 +10,7 @@
 #include "absl/functional/overload.h"
 #include "transfer/plan/limits.h"
 #include "transfer/protocol/cause.h"
+#include "transfer/protocol/scoped_message.h"
 #include "transfer/protocol/transfer.pb.h"
 
 namespace kvf {
@@ -230,7 +231,8 @@ absl::StatusOr<MessageBody> DecodeBody(const wire::Envelope& in,
 }  // namespace
 
 std::string EncodeAgentInfo(const AgentInfo& info) {
-  wire::AgentInfo out;
+  ScopedMessage<wire::AgentInfo> scoped;
+  wire::AgentInfo& out = scoped.message;
   out.set_major_version(info.major_version);
   for (const std::string& feature : info.features) out.add_features(feature);
   out.set_incarnation(info.incarnation);
@@ -251,7 +253,8 @@ absl::StatusOr<AgentInfo> DecodeAgentInfo(std::string_view bytes) {
   const auto not_info = [] {
     return Invalid("these bytes are not an agent's info");
   };
-  wire::AgentInfo in;
+  ScopedMessage<wire::AgentInfo> scoped;
+  wire::AgentInfo& in = scoped.message;
   if (bytes.size() > kMaxAgentInfoBytes || !in.ParseFromString(bytes) ||
       in.major_version() == 0)
     return not_info();
@@ -274,7 +277,8 @@ absl::StatusOr<AgentInfo> DecodeAgentInfo(std::string_view bytes) {
 absl::StatusOr<size_t> EncodeFrame(const Envelope& envelope,
                                    const Authenticator& authenticator,
                                    std::span<std::byte> out) {
-  wire::Envelope message;
+  ScopedMessage<wire::Envelope> scoped;
+  wire::Envelope& message = scoped.message;
   message.set_source(envelope.source);
   message.set_target(envelope.target);
   message.set_generation(envelope.generation);
@@ -338,7 +342,8 @@ absl::StatusOr<Envelope> DecodeFrame(std::span<const std::byte> frame,
   std::memcpy(&seal, &rest[rest.size() - sizeof seal], sizeof seal);
   if (seal != XXH3_64bits(body.data(), body.size())) return Malformed("torn");
 
-  wire::Envelope in;
+  ScopedMessage<wire::Envelope> scoped;
+  wire::Envelope& in = scoped.message;
   if (!in.ParseFromString(body)) return Malformed("not protobuf");
   if (in.generation() > kMaxGeneration)
     return Malformed("a generation out of range");

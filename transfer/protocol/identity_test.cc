@@ -134,14 +134,15 @@ Bytes SealedChunk() {
 
 TEST(Chunk, OpensOnlyUnderItsOwnIdentity) {
   EXPECT_EQ(OpenChunk(kChunk, SealedChunk()).value(), 77);
-  for (const auto field : {&ChunkIdentity::source, &ChunkIdentity::target,
-                           &ChunkIdentity::generation, &ChunkIdentity::transfer,
-                           &ChunkIdentity::chunk, &ChunkIdentity::length}) {
+  for (const auto field :
+       {&ChunkIdentity::source, &ChunkIdentity::target,
+        &ChunkIdentity::generation, &ChunkIdentity::transfer,
+        &ChunkIdentity::chunk, &ChunkIdentity::wire_length}) {
     ChunkIdentity other = kChunk;
     ++(other.*field);
     EXPECT_TRUE(Fails(OpenChunk(other, SealedChunk()), KVF_CORRUPTED));
     EXPECT_EQ(TagOf(other, 64) == TagOf(kChunk, 64),
-              field == &ChunkIdentity::length);
+              field == &ChunkIdentity::wire_length);
   }
 }
 

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "absl/container/flat_hash_set.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -21,7 +21,7 @@ class TagRegistry {
   }
 
  private:
-  absl::flat_hash_set<uint64_t> tags_;
+  HashSet<uint64_t> tags_;
 };
 
 }  // namespace kvf

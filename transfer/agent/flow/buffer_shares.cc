@@ -163,8 +163,8 @@ bool BufferShares::MayTake(const Flow& flow, size_t free, bool yield) const {
 
 // Each host keeps one share free, for a peer that has yet to ask.
 size_t BufferShares::FairShare(const Peer& peer) const {
-  return limits_.buffers / contending_hosts_ /
-         (peer.host->contending_peers + 1);
+  const size_t shares = contending_hosts_ * (peer.host->contending_peers + 1);
+  return (limits_.buffers + shares - 1) / shares;
 }
 
 void BufferShares::Update(Flows::iterator flow, size_t held,

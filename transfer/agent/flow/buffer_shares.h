@@ -9,9 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/node_hash_map.h"
 #include "transfer/agent/flow/flow.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -108,9 +107,9 @@ class BufferShares {
   void NoteServed(Standing& standing);
 
   FlowLimits limits_;
-  absl::node_hash_map<std::string, Host> hosts_;
-  absl::node_hash_map<Incarnation, Peer> peers_;
-  absl::flat_hash_map<FlowId, Flows::iterator> flows_;
+  HashMap<std::string, Host> hosts_;
+  HashMap<Incarnation, Peer> peers_;
+  HashMap<FlowId, Flows::iterator> flows_;
   Flows moving_flows_;  // In the order in which they would stall.
   Flows other_flows_;
   std::vector<Peer*> waiting_peers_;

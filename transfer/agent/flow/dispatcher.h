@@ -5,10 +5,10 @@
 #include <memory>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/flow/flow_policy.h"
 #include "transfer/agent/flow/staging_pools.h"
 #include "transfer/agent/loop/reactor.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -79,7 +79,7 @@ class Dispatcher {
   FlowPolicy policy_;
   Reactor& reactor_;
   StagingPools& pools_;
-  absl::flat_hash_map<FlowId, Client*> clients_;
+  HashMap<FlowId, Client*> clients_;
   bool due_ = false;
   Reactor::Timer timer_;
 };

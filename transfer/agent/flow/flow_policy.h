@@ -8,12 +8,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/node_hash_map.h"
 #include "transfer/agent/flow/buffer_shares.h"
 #include "transfer/agent/flow/flow.h"
 #include "transfer/agent/flow/list_budget.h"
 #include "transfer/agent/flow/slot_queue.h"
+#include "transfer/base/hash_map.h"
 #include "transfer/base/status.h"
 
 namespace kvf {
@@ -84,8 +83,8 @@ class FlowPolicy {
 
   FlowLimits limits_;
   std::array<BufferShares, kSupplies> shares_;
-  absl::node_hash_map<Incarnation, Peer> peers_;
-  absl::flat_hash_map<FlowId, FlowSpec> flows_;
+  HashMap<Incarnation, Peer> peers_;
+  HashMap<FlowId, FlowSpec> flows_;
   std::vector<Peer*> slots_changed_;  // It has room for every peer.
   // Apart, so that an everyday list never waits behind a huge one.
   ListBudget short_lists_;

@@ -5,8 +5,8 @@
 #include <map>
 #include <optional>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/flow/flow.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -35,7 +35,7 @@ class ListBudget {
   uint64_t used_ = 0;
   std::map<FlowId, Claim> waiting_;
   std::map<FlowId, Claim> admitted_;
-  absl::flat_hash_map<Incarnation, uint64_t> used_by_;
+  HashMap<Incarnation, uint64_t> used_by_;
   bool may_admit_ = false;  // Something has changed since the last refusal.
 };
 

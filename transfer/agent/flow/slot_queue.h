@@ -9,8 +9,8 @@
 #include <optional>
 #include <set>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/flow/flow.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -59,7 +59,7 @@ class SlotQueue {
   static void Requeue(Group& group, Sessions::iterator session) noexcept;
 
   std::array<Group, kKinds> groups_;
-  absl::flat_hash_map<FlowId, Place> flows_;
+  HashMap<FlowId, Place> flows_;
 };
 
 }  // namespace kvf

@@ -11,9 +11,9 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/link/peer.h"
 #include "transfer/agent/telemetry/counters.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -78,7 +78,7 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
   std::vector<std::unique_ptr<Transport>> transports_;
   std::map<Incarnation, std::unique_ptr<Peer>> peers_;
   // So that even a peer long forgotten cannot have an old write accepted.
-  absl::flat_hash_map<Incarnation, Peer::History> forgotten_;
+  HashMap<Incarnation, Peer::History> forgotten_;
   std::deque<Incarnation> forgotten_order_;
   std::set<Incarnation> backlogged_;
 };

@@ -8,9 +8,9 @@
 #include <memory>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/flow/staging_pools.h"
 #include "transfer/agent/link/transport.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -88,7 +88,7 @@ class Rail {
 
   std::map<OpId, Lease> bundles_;
   std::deque<std::pair<OpId, Chunk>> queued_chunks_;
-  absl::flat_hash_map<OpId, Task> chunks_in_flight_;
+  HashMap<OpId, Task> chunks_in_flight_;
   std::map<MemoryId, PeerBuffer> peer_buffers_;
 };
 

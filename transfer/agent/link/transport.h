@@ -9,11 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
 #include "transfer/agent/flow/staging_pools.h"
 #include "transfer/agent/loop/reactor.h"
 #include "transfer/backends/backend.h"
+#include "transfer/base/hash_map.h"
 #include "transfer/staging/lease.h"
 
 namespace kvf {
@@ -103,10 +103,9 @@ class Transport {
   BackendTraits traits_;
   size_t control_receives_;
   std::shared_ptr<BufferDomain> domain_;
-  absl::flat_hash_map<EndpointId, std::function<void(const BackendEvent&)>>
-      endpoints_;
-  absl::flat_hash_map<EndpointId, std::shared_ptr<Domain>> shared_domains_;
-  absl::flat_hash_map<OpId, Op> ops_;
+  HashMap<EndpointId, std::function<void(const BackendEvent&)>> endpoints_;
+  HashMap<EndpointId, std::shared_ptr<Domain>> shared_domains_;
+  HashMap<OpId, Op> ops_;
   std::map<OpId, Lease> control_leases_;
   OpId last_op_ = 0;
   std::vector<BackendEvent> events_;

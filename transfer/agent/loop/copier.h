@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/functional/any_invocable.h"
+#include "transfer/base/hash_map.h"
 #include "transfer/staging/copy_engine.h"
 
 namespace kvf {
@@ -47,7 +47,7 @@ class Copier {
   bool Collect();
 
   std::vector<Engine> engines_;
-  absl::flat_hash_map<uint64_t, Job> jobs_;
+  HashMap<uint64_t, Job> jobs_;
   uint64_t last_ticket_ = 0;
   // Reported by an engine, and perhaps not handled yet. It has room for every
   // job, so that no completion is lost to a full heap.

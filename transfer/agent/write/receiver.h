@@ -6,13 +6,13 @@
 #include <memory>
 #include <set>
 
-#include "absl/container/node_hash_map.h"
 #include "transfer/agent/loop/copier.h"
 #include "transfer/agent/loop/planner.h"
 #include "transfer/agent/telemetry/counters.h"
 #include "transfer/agent/telemetry/timeline.h"
 #include "transfer/agent/write/grant.h"
 #include "transfer/agent/write/inbound.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -86,12 +86,12 @@ class Receiver final : private Inbound::Owner {
   TagRegistry& tags_;
   Counters& counters_;
   Timeline* timeline_;
-  absl::node_hash_map<Token, Grant> grants_;
-  absl::node_hash_map<Incarnation, WritesFromPeer> writes_;
+  HashMap<Token, Grant> grants_;
+  HashMap<Incarnation, WritesFromPeer> writes_;
   std::set<Token> fenced_;
   // Why the latest grants closed, so that a write that was on its way hears
   // why.
-  absl::node_hash_map<Token, absl::Status> closed_;
+  HashMap<Token, absl::Status> closed_;
   std::deque<Token> closed_order_;
   size_t live_writes_ = 0;
 };

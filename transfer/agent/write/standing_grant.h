@@ -8,9 +8,9 @@
 #include <memory>
 #include <string>
 
-#include "absl/container/flat_hash_map.h"
 #include "transfer/agent/write/grant.h"
 #include "transfer/agent/write/receiver.h"
+#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
@@ -56,7 +56,7 @@ class StandingGrant final : public GrantOwner {
   Reactor& reactor_;
   Token token_;
   std::shared_ptr<const GrantedRanges> ranges_;
-  absl::flat_hash_map<std::string, std::shared_ptr<const CopyList>> labels_;
+  HashMap<std::string, std::shared_ptr<const CopyList>> labels_;
   std::map<uint64_t, Expectation> expectations_;
   uint64_t last_expectation_ = 0;
   std::deque<Outcome> arrivals_;
