@@ -1,6 +1,7 @@
 // Read-only memory may be a source, and is refused as a destination.
 
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -71,6 +72,22 @@ TEST(ReadOnlyMemory, CannotBeGrantedThoughTheRestOfItsRegionCan) {
   pages.ProtectLast(PROT_READ | PROT_WRITE);
   EXPECT_NO_THROW(grant(0, pages.size));
   EXPECT_TRUE(pages.Untouched());
+}
+
+TEST(ReadOnlyMemory, IsNotTakenForWritableWhileNoDescriptorIsFree) {
+  const Pages pages;
+  pages.ProtectLast(PROT_READ);
+  kvferry::Agent agent(Shm());
+  const kvferry::Region region = agent.Register(pages.data, pages.size);
+  const kvf_span span{region.id(), 0, pages.size};
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
+  const rlimit none{.rlim_cur = 3, .rlim_max = usual.rlim_max};
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+  const auto grant = [&] { return agent.OpenGrant({&span, 1}); };
+  EXPECT_THROW(grant(), kvferry::Error);
+  ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
+  EXPECT_THAT(grant, IsRefused());
 }
 
 TEST(ReadOnlyMemory, InACacheIsSentButTakesNoReceiveUntilItIsWritable) {

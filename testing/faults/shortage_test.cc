@@ -153,10 +153,27 @@ TEST_P(Shortages, AtOpenAreNamedAndLeaveNoTrace) {
   EXPECT_GT(refused, 0);
 }
 
+TEST_P(Shortages, AtOpenNeverMakeAutoGoWithoutABackend) {
+  Rank other(PlainCache(), Patient());
+  const kvferry::Options automatic = Patient({{"backend", "auto"}});
+  ForEach(Sweep({{Of::kDescriptors, {22, 30}, 2, 80}}), [&](Shortage shortage) {
+    const auto process = std::make_shared<Process>();
+    Impose(*process, shortage);
+    std::optional<Rank> rank;
+    try {
+      rank.emplace(PlainCache(32), automatic, process);
+    } catch (const kvferry::Error& error) {
+      return ExpectNamed({error.code(), error.what()}, *process, shortage);
+    }
+    Lift(*process);
+    ExpectBothWays(*rank, other, std::to_string(process->pid()));
+  });
+}
+
 TEST_P(Shortages, AtTheFirstRequestAreNamedAndPass) {
   ForEach(Sweep({{Of::kDescriptors, {0, 3}, 1, 24},
                  {Of::kAddressSpace, {256}, 700, 24 << 10},
-                 {Of::kThreads, {}, 1, 0}}),
+                 {Of::kThreads, {0}, 1, 0}}),
           [](Shortage shortage) {
             for (const bool sender_is_short : {true, false})
               MakeRequest(shortage, sender_is_short, /*warm=*/false);
@@ -166,7 +183,7 @@ TEST_P(Shortages, AtTheFirstRequestAreNamedAndPass) {
 TEST_P(Shortages, BetweenConnectedRanksAreNamedAndPass) {
   ForEach(Sweep({{Of::kDescriptors, {0}, 1, 8},
                  {Of::kAddressSpace, {0}, 200, 4 << 10},
-                 {Of::kThreads, {}, 1, 0}}),
+                 {Of::kThreads, {0}, 1, 0}}),
           [](Shortage shortage) {
             for (const bool sender_is_short : {true, false})
               MakeRequest(shortage, sender_is_short, /*warm=*/true);

@@ -148,6 +148,20 @@ MUTANTS = [
         program=POLICY_TEST,
     ),
     Mutant(
+        "doubting quiet peers while others have stalled",
+        "transfer/agent/flow/buffer_shares.cc",
+        "if (scarce && IsInDoubt(peer, now)) return nullptr;",
+        "",
+        program=POLICY_TEST,
+    ),
+    Mutant(
+        "room for every holder's first list",
+        "transfer/agent/flow/list_budget.cc",
+        "used_ + claim.bytes > bytes_ / 4",
+        "false",
+        program=POLICY_TEST,
+    ),
+    Mutant(
         "shares by host",
         "transfer/agent/flow/buffer_shares.cc",
         "std::tie(peer.host->moving, peer.host->turn, peer.moving",

@@ -112,7 +112,8 @@ class RunMerge {
  public:
   using Overlap = absl::StatusOr<std::optional<uint64_t>>;
 
-  explicit RunMerge(const CopyList& list)
+  // `spare_cursors` are for shapes whose own dims interleave.
+  RunMerge(const CopyList& list, size_t spare_cursors)
       : extents_(list.extents()), patterns_(list.patterns()) {
     size_t entries = extents_.size();
     orders_.reserve(patterns_.size());
@@ -120,7 +121,7 @@ class RunMerge {
       entries += pattern.offsets->size();
       if (orders_.emplace_back(OrderOf(pattern.shape)).nested <
           pattern.shape.rank)
-        next_ = kSpareCursors;
+        next_ = spare_cursors;
     }
     cursors_.reserve(next_ + entries);
     cursors_.resize(next_);
@@ -155,6 +156,9 @@ class RunMerge {
     return std::nullopt;
   }
 
+  // If so, Find() has failed, and more spare cursors would get further.
+  bool lacked_cursors() const { return lacked_cursors_; }
+
  private:
   // The next run of an extent, or of a sequence of one entry of a pattern.
   struct Cursor {
@@ -163,9 +167,6 @@ class RunMerge {
     uint32_t runs_visited = 0;
   };
   static_assert(sizeof(Cursor) <= kOverlapBytesPerEntry);
-  // Enough for any one shape of two dims that is within the limit on runs.
-  static constexpr size_t kSpareCursors = kOverlapSpareBytes / sizeof(Cursor);
-  static_assert(kSpareCursors * kSpareCursors >= kMaxDescriptors);
 
   const Shape& ShapeOf(const Cursor& cursor) const {
     return patterns_[cursor.item - extents_.size()].shape;
@@ -194,10 +195,8 @@ class RunMerge {
       if (dim.stride < shape.run) return entry.address + dim.stride;
     }
     if (starts.runs() > next_ - active_) {
-      return Error(KVF_RESOURCE_EXHAUSTED,
-                   "shapes whose own dims interleave make over ", kSpareCursors,
-                   " sequences of runs at once, too many to check for overlap; "
-                   "move a dim into the offsets");
+      lacked_cursors_ = true;
+      return Error(KVF_INTERNAL, "too few cursors to check for overlap");
     }
     for (uint64_t i = 0; i < starts.runs(); ++i)
       Push({entry.address + starts.RunOffset(i), entry.item});
@@ -239,6 +238,7 @@ class RunMerge {
   size_t active_ = 0;
   size_t next_ = 0;
   uint64_t runs_left_ = kMaxDescriptors;
+  bool lacked_cursors_ = false;
 };
 
 }  // namespace
@@ -256,7 +256,14 @@ bool IsNested(uint64_t run, std::span<const kvf_dim> dims) {
 
 absl::StatusOr<std::optional<uint64_t>> FindOverlap(const CopyList& list) {
   if (list.patterns().empty()) return AmongExtents(list.extents());
-  return RunMerge(list).Find();
+  // A sequence has two runs or more, so no list can need more cursors.
+  constexpr size_t kMostSpare = kMaxDescriptors / 2;
+  for (size_t spare = kOverlapSpareBytes / kOverlapBytesPerEntry;;
+       spare = std::min(16 * spare, kMostSpare)) {
+    RunMerge merge(list, spare);
+    RunMerge::Overlap overlap = merge.Find();
+    if (!merge.lacked_cursors() || spare == kMostSpare) return overlap;
+  }
 }
 
 }  // namespace kvf

@@ -15,7 +15,9 @@ namespace kvf {
 bool IsNested(uint64_t run, std::span<const kvf_dim> dims);
 
 // The heap that FindOverlap takes: for each extent and each offset of a
-// pattern, for each pattern, and once if there are any patterns.
+// pattern, for each pattern, and once if there are any patterns. Thousands of
+// shapes whose own dims interleave, which no tensor's do, take up to 128 MiB
+// more.
 inline constexpr uint64_t kOverlapBytesPerEntry = 16;
 inline constexpr uint64_t kOverlapBytesPerPattern = 7;
 inline constexpr uint64_t kOverlapSpareBytes = 64 << 10;

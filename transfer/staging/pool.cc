@@ -43,8 +43,8 @@ Pool::~Pool() {
     entry.buffer->memory()->Condemn();
 }
 
-absl::StatusOr<Lease> Pool::Acquire(
-    const std::shared_ptr<BufferDomain>& domain) {
+absl::StatusOr<Lease> Pool::Acquire(const std::shared_ptr<BufferDomain>& domain,
+                                    bool expects_a_return) {
   DropFromQuarantine();
   if (capacity() == 0) {
     return Error(KVF_RESOURCE_EXHAUSTED,
@@ -61,7 +61,8 @@ absl::StatusOr<Lease> Pool::Acquire(
   }
   if (buffers.idle.empty()) {
     // Those in use will come back, unless they have stalled.
-    if (buffers.failure.ok() || buffers.in_use > stalled_ || buffers.coming > 0)
+    if (buffers.failure.ok() || expects_a_return || buffers.in_use > stalled_ ||
+        buffers.coming > 0)
       return Lease();
     return std::exchange(buffers.failure, absl::OkStatus());
   }

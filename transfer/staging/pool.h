@@ -57,8 +57,10 @@ class Pool {
   ~Pool();
 
   // An empty lease means "wait for `changed`". An error means that waiting is
-  // of no use, though the next call tries afresh.
-  absl::StatusOr<Lease> Acquire(const std::shared_ptr<BufferDomain>& domain);
+  // of no use, though the next call tries afresh. It is of use if the caller
+  // `expects_a_return`, of a buffer that has not stalled.
+  absl::StatusOr<Lease> Acquire(const std::shared_ptr<BufferDomain>& domain,
+                                bool expects_a_return = false);
   // So many of the leased buffers are not coming back soon. As far as the spare
   // ones allow, others may be made in their place.
   void ReplaceStalled(size_t stalled);

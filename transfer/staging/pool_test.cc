@@ -229,6 +229,19 @@ TEST_F(PoolTest, MakesDoDuringAShortageAndGrowsAgainAfterIt) {
   EXPECT_TRUE(Take().value());
 }
 
+TEST_F(PoolTest, InAShortageFailsOnlyThoseWhoExpectNoBufferBack) {
+  Open(3, 3);
+  const Lease stalled = Take().value();
+  domain_ = std::make_shared<FakeDomain>();
+  const Lease moving = Take().value();
+  pool_->ReplaceStalled(1);
+  domain_->failure = Error(KVF_RESOURCE_EXHAUSTED, "ulimit -l");
+  EXPECT_FALSE(pool_->Acquire(domain_).value());
+  RunBackground();
+  EXPECT_FALSE(pool_->Acquire(domain_, /*expects_a_return=*/true).value());
+  EXPECT_TRUE(Fails(pool_->Acquire(domain_), KVF_RESOURCE_EXHAUSTED));
+}
+
 TEST_F(PoolTest, CondemnsWhatIsStillQuarantinedAsItCloses) {
   Open(1, 1);
   Lose(1);

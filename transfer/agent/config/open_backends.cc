@@ -6,6 +6,7 @@
 #include "absl/strings/str_join.h"
 #include "transfer/backends/loader.h"
 #include "transfer/base/log.h"
+#include "transfer/base/shortage.h"
 #include "transfer/base/text.h"
 
 namespace kvf {
@@ -47,7 +48,8 @@ absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
     if (backend.ok()) {
       opened.push_back({name, *std::move(backend)});
       has_rdma |= described.reaches_other_hosts && described.can_use_rdma;
-    } else if (options.backends.empty()) {
+    } else if (options.backends.empty() && !IsShortage(backend.status())) {
+      // A shortage passes, but the rank would lack the backend for life.
       Log(KVF_LOG_INFO, "going without backend ", name, ": ",
           backend.status().message());
       faults.push_back(absl::StrCat(name, ": ", backend.status().message()));

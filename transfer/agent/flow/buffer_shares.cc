@@ -25,7 +25,8 @@ void BufferShares::RemovePeer(Incarnation id) {
 
 bool BufferShares::Hear(Incarnation id, Time now) {
   Peer& peer = peers_.at(id);
-  const bool was_held_back = !peer.waiting.empty() && IsSilent(peer, now);
+  const bool was_held_back =
+      !peer.waiting.empty() && (IsSilent(peer, now) || IsInDoubt(peer, now));
   peer.heard = now;
   return was_held_back;
 }
@@ -106,22 +107,29 @@ Time BufferShares::next_stall() const {
              : moving_flows_.front().progressed + limits_.stall_time;
 }
 
-// A stalled flow shows a frozen peer sooner than a ping can.
+// A stalled flow shows a frozen peer sooner than a ping can. A capped one may
+// only be waiting for its pacer.
 bool BufferShares::IsSilent(const Peer& peer, Time now) const {
-  const bool stalled = peer.uncapped.stalled + peer.capped.stalled > 0;
-  return now - peer.heard >=
-         (stalled ? limits_.stall_time : limits_.silence_time);
+  return now - peer.heard >= (peer.uncapped.stalled > 0 ? limits_.stall_time
+                                                        : limits_.silence_time);
+}
+
+// Peers often freeze together. Those that were still waiting then would take
+// the buffers that replace the first ones' before their own silence showed.
+bool BufferShares::IsInDoubt(const Peer& peer, Time now) const {
+  return stalled_ > 0 && now - peer.heard >= limits_.stall_time / 2;
 }
 
 const BufferShares::Flow* BufferShares::NextOf(const Peer& peer, size_t free,
                                                bool yield, Time now) const {
   if (peer.skipped_in_round == round_) return nullptr;
+  const bool scarce = 2 * free <= limits_.buffers;
+  if (scarce && IsInDoubt(peer, now)) return nullptr;
   if (IsSilent(peer, now)) {
     // One buffer at most, and only out of plenty, since it may never return.
     const size_t held =
         peer.moving + peer.uncapped.stalled + peer.capped.stalled;
-    if (held > 0 || 2 * free <= limits_.buffers ||
-        2 * stalled_ >= limits_.spare_buffers)
+    if (held > 0 || scarce || 2 * stalled_ >= limits_.spare_buffers)
       return nullptr;
   }
   const auto place = [&peer](const Flow& flow) {

@@ -47,6 +47,9 @@ class BufferShares {
   // The flow could not take its buffer, so its peer waits for the next round.
   void Skip(FlowId id) { flows_.at(id)->peer->skipped_in_round = round_; }
 
+  bool PeerHasMoving(FlowId id) const {
+    return flows_.at(id)->peer->moving > 0;
+  }
   bool has_waiting() const { return !waiting_peers_.empty(); }
   size_t stalled() const { return stalled_; }
   Time next_stall() const;
@@ -97,6 +100,7 @@ class BufferShares {
   using Flows = std::list<Flow>;
 
   bool IsSilent(const Peer& peer, Time now) const;
+  bool IsInDoubt(const Peer& peer, Time now) const;
   const Flow* NextOf(const Peer& peer, size_t free, bool yield, Time now) const;
   bool MayTake(const Flow& flow, size_t free, bool yield) const;
   size_t FairShare(const Peer& peer) const;

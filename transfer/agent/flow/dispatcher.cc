@@ -30,7 +30,8 @@ void Dispatcher::Flow::SetWaiting(bool waiting) {
 
 absl::StatusOr<Lease> Dispatcher::Flow::Acquire(
     const std::shared_ptr<BufferDomain>& domain) {
-  return dispatcher_.PoolOf(supply_)->Acquire(domain);
+  return dispatcher_.PoolOf(supply_)->Acquire(
+      domain, dispatcher_.policy_.PeerHasMoving(id_));
 }
 
 void Dispatcher::Flow::NoteTaken() {

@@ -58,7 +58,7 @@ struct FlowLimits {
   // Control buffers that peers may have beyond one each.
   size_t shared_control_buffers = 512;
   // Heap for the descriptor lists of incoming writes, by their size.
-  uint64_t short_list_bytes = uint64_t{64} << 20;
+  uint64_t short_list_bytes = uint64_t{256} << 20;
   uint64_t long_list_bytes = uint64_t{256} << 20;
 };
 

@@ -10,8 +10,8 @@ namespace {
 
 constexpr uint64_t kLargestShortList = uint64_t{2} << 20;
 constexpr size_t kControlBuffersPerPeer = 8;
-// Beyond the sender's slots, this many of its writes may still be settling.
-constexpr size_t kSettlingWrites = 3 * kWritesPerPeer;
+// Beside the write that holds a slot, earlier ones may still be settling.
+constexpr size_t kIncomingWritesPerSlot = 4;
 
 }  // namespace
 
@@ -25,7 +25,7 @@ void FlowPolicy::AddPeer(Incarnation peer, const std::string& host,
                          size_t slots, Time now) {
   if (slots_changed_.capacity() <= peers_.size())
     slots_changed_.reserve(2 * peers_.size() + 1);
-  peers_.emplace(peer, Peer{SlotQueue(slots), slots + kSettlingWrites});
+  peers_.emplace(peer, Peer{SlotQueue(slots), slots * kIncomingWritesPerSlot});
   for (BufferShares& shares : shares_) shares.AddPeer(peer, host, now);
 }
 
@@ -92,7 +92,7 @@ bool FlowPolicy::RequestAdmission(FlowId id) {
     return false;
   }
   if (spec.list_bytes == 0) return true;
-  BudgetFor(spec).Add(id, spec.peer, spec.list_bytes);
+  BudgetFor(spec).Add(id, {spec.peer, spec.flow_class}, spec.list_bytes);
   return false;
 }
 

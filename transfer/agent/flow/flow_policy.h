@@ -51,6 +51,9 @@ class FlowPolicy {
   void NoteTaken(FlowId id, Time now) { SharesOf(id).NoteTaken(id, now); }
   void NoteReturned(FlowId id, Time now) { SharesOf(id).NoteReturned(id, now); }
 
+  // Whether the flow's peer holds buffers that will soon be back.
+  bool PeerHasMoving(FlowId id) { return SharesOf(id).PeerHasMoving(id); }
+
   // Starts a round of dealing. Returns how many of the supply's buffers are
   // held by stalled flows, and so may be replaced from the spare ones.
   size_t BeginRound(Supply supply, Time now);

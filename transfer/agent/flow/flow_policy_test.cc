@@ -147,6 +147,33 @@ TEST_P(Policy, KeepsTheLinkFullWhileHalfOf64PeersAreFrozen) {
   for (int i = 1; i < 64; i += 2) EXPECT_GT(flows[i]->landed, 80) << i;
 }
 
+TEST_P(Policy, KeepsReplacementsFromPeersThatFrozeWhileTheyWaited) {
+  const auto add_frozen = [this] {
+    for (size_t i = 0; i < limits_.buffers; ++i) {
+      const Incarnation peer = AddPeer();
+      AddFlow(peer);
+      Freeze(peer);
+    }
+    Run(milliseconds(10));
+  };
+  add_frozen();
+  add_frozen();
+  Run(limits_.silence_time);
+  const Flow& healthy = AddFlow(AddPeer());
+  Run(milliseconds(10));
+  EXPECT_GT(healthy.landed, 80);
+}
+
+TEST_P(Policy, DoesNotTakeAnIdleCappedCreditForSilence) {
+  const Incarnation peer = AddPeer();
+  AddFlow(peer, FlowClass::kCapped);
+  Freeze(peer);
+  Run(2 * limits_.stall_time);  // No ping is due yet.
+  const Flow& normal = AddFlow(peer);
+  Run(milliseconds(1));
+  EXPECT_GT(normal.landed, 0);
+}
+
 TEST_P(Policy, ShrinksASilentPeersShareToOneBuffer) {
   const Incarnation peer = AddPeer();
   Freeze(peer);
@@ -252,9 +279,27 @@ TEST_P(Policy, BoundsTheHeapOfListsAndLetsShortOnesPass) {
   EXPECT_EQ(AdmitAll(), std::vector{third});
 }
 
+TEST_P(Policy, AdmitsANormalListHoweverManyAreFrozenOrCapped) {
+  const Incarnation capped = AddPeer();
+  for (int i = 0; i < 400; ++i)
+    Queue(
+        {.peer = capped, .flow_class = FlowClass::kCapped, .list_bytes = kMiB});
+  for (int peers = 0; peers < 64; ++peers) {
+    const Incarnation frozen = AddPeer();
+    for (int i = 0; i < 8; ++i) Queue({.peer = frozen, .list_bytes = 2 * kMiB});
+  }
+  AdmitAll();
+  const FlowId others = Queue({.peer = AddPeer(), .list_bytes = kMiB});
+  const FlowId own = Queue({.peer = capped, .list_bytes = kMiB});
+  EXPECT_EQ(AdmitAll(), (std::vector{others, own}));
+}
+
 TEST_P(Policy, RefusesAPeerThatAnnouncesWithoutEndButNotTheOthers) {
   const Incarnation peer = AddPeer();
-  for (size_t i = 0; i < 2 * kManyWritesPerPeer; ++i) AddFlow(peer);
+  for (size_t i = 0; i < 4 * kManyWritesPerPeer; ++i) {
+    ASSERT_TRUE(policy_.CheckRoomForIncoming(peer).ok());
+    AddFlow(peer);
+  }
   EXPECT_TRUE(Fails(policy_.CheckRoomForIncoming(peer), KVF_RESOURCE_EXHAUSTED,
                     "limit"));
   EXPECT_TRUE(policy_.CheckRoomForIncoming(AddPeer()).ok());

@@ -1,9 +1,11 @@
 #include "transfer/agent/flow/list_budget.h"
 
+#include <set>
+
 namespace kvf {
 
-void ListBudget::Add(FlowId id, Incarnation peer, uint64_t bytes) {
-  waiting_[id] = {peer, bytes};
+void ListBudget::Add(FlowId id, Holder holder, uint64_t bytes) {
+  waiting_[id] = {holder, bytes};
   may_admit_ = true;
 }
 
@@ -11,22 +13,25 @@ void ListBudget::Remove(FlowId id) noexcept {
   may_admit_ |= waiting_.erase(id) > 0;
   const auto admitted = admitted_.extract(id);
   if (!admitted) return;
-  const auto [peer, bytes] = admitted.mapped();
-  const auto used = used_by_.find(peer);
-  if ((used->second -= bytes) == 0) used_by_.erase(used);
-  used_ -= bytes;
+  const auto count = admitted_of_.find(admitted.mapped().holder);
+  if (--count->second == 0) admitted_of_.erase(count);
+  used_ -= admitted.mapped().bytes;
   may_admit_ = true;
 }
 
 std::optional<FlowId> ListBudget::AdmitNext() {
   if (!may_admit_) return std::nullopt;
+  std::set<Holder> passed_over;
   for (const auto& entry : waiting_) {
     const auto [id, claim] = entry;
-    const auto own = used_by_.find(claim.peer);
-    if (own != used_by_.end() && own->second + claim.bytes > bytes_ / 2)
+    if (passed_over.contains(claim.holder)) continue;
+    if (admitted_of_.contains(claim.holder) &&
+        used_ + claim.bytes > bytes_ / 4) {
+      passed_over.insert(claim.holder);
       continue;
+    }
     if (used_ > 0 && used_ + claim.bytes > bytes_) break;
-    used_by_[claim.peer] += claim.bytes;
+    ++admitted_of_[claim.holder];
     used_ += claim.bytes;
     admitted_.insert(waiting_.extract(id));
     return id;

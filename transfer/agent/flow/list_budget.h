@@ -4,30 +4,35 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <utility>
 
 #include "transfer/agent/flow/flow.h"
-#include "transfer/base/hash_map.h"
 
 namespace kvf {
 
 // FlowPolicy's account of the heap that peers' descriptor lists take, from
 // their first byte until their write ends.
 //
-// Lists are admitted in order, so that a large one is not overtaken for ever,
-// but a peer that has half the budget waits for its own lists to end. A list
-// larger than the whole budget is admitted alone.
+// A holder's first list may use the whole budget, and its further ones only
+// the first quarter. So holders that are frozen or slow leave room for the
+// first list of every other. First lists are admitted in order, so that a large
+// one is not overtaken for ever, and one larger than the whole budget is
+// admitted alone.
 class ListBudget {
  public:
+  // A peer's capped writes last long, so each class of its writes counts apart.
+  using Holder = std::pair<Incarnation, FlowClass>;
+
   explicit ListBudget(uint64_t bytes) : bytes_(bytes) {}
 
-  void Add(FlowId id, Incarnation peer, uint64_t bytes);
+  void Add(FlowId id, Holder holder, uint64_t bytes);
   // Whether it waits, has been admitted, or was never added.
   void Remove(FlowId id) noexcept;
   std::optional<FlowId> AdmitNext();
 
  private:
   struct Claim {
-    Incarnation peer;
+    Holder holder;
     uint64_t bytes;
   };
 
@@ -35,7 +40,7 @@ class ListBudget {
   uint64_t used_ = 0;
   std::map<FlowId, Claim> waiting_;
   std::map<FlowId, Claim> admitted_;
-  HashMap<Incarnation, uint64_t> used_by_;
+  std::map<Holder, size_t> admitted_of_;
   bool may_admit_ = false;  // Something has changed since the last refusal.
 };
 

@@ -1,17 +1,22 @@
 #include "transfer/staging/host/mappings.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdio>
 #include <memory>
 #include <vector>
+
+#include "transfer/base/shortage.h"
 
 namespace kvf {
 namespace {
 
 // In order of address.
-std::vector<Extent> ReadOnlyMappings() {
+absl::StatusOr<std::vector<Extent>> ReadOnlyMappings() {
   const std::unique_ptr<FILE, int (*)(FILE*)> maps(
       std::fopen("/proc/self/maps", "re"), std::fclose);
+  if (!maps && IsShortage(errno))
+    return SystemError("cannot check that the memory is writable", errno);
   std::vector<Extent> mappings;
   uint64_t begin = 0;
   uint64_t end = 0;
@@ -27,8 +32,9 @@ std::vector<Extent> ReadOnlyMappings() {
 
 }  // namespace
 
-std::optional<uint64_t> FindReadOnly(std::span<const Extent> ranges) {
-  const std::vector<Extent> mappings = ReadOnlyMappings();
+absl::StatusOr<std::optional<uint64_t>> FindReadOnly(
+    std::span<const Extent> ranges) {
+  KVF_ASSIGN_OR_RETURN(const std::vector<Extent> mappings, ReadOnlyMappings());
   for (const Extent& range : ranges) {
     const auto next = std::ranges::upper_bound(
         mappings, range.address, {},

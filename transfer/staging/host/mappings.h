@@ -5,13 +5,15 @@
 #include <optional>
 #include <span>
 
+#include "transfer/base/status.h"
 #include "transfer/plan/copy_list.h"
 
 namespace kvf {
 
 // An address in `ranges` that the process has mapped for reading but not for
 // writing, if /proc/self/maps shows one. It touches none of the memory.
-std::optional<uint64_t> FindReadOnly(std::span<const Extent> ranges);
+absl::StatusOr<std::optional<uint64_t>> FindReadOnly(
+    std::span<const Extent> ranges);
 
 }  // namespace kvf
 
