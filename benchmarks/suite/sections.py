@@ -148,20 +148,14 @@ def frozen(run: Runner) -> Iterator[Row]:
     budgets = {"chunk_size": MIB, "max_in_flight_ops": 8, "staging_size": 64 * MIB}
     for backend in run.backends:
         for side in ("senders", "receivers"):
-            figures = once(
-                run.scenario(f"frozen_{side}", backend, peers=64, tokens=4096, **budgets)
-            )
-            alone, beside = figures["alone_gb_per_s"], figures["beside_gb_per_s"]
-            basis = f"{beside:.2f} against {alone:.2f} GB/s alone"
-            yield Row(f"{backend}: frozen {side}", 100 * beside / alone, "%", (">=", 80), basis)
-            basis = f"{figures['buffers_quarantined']:.0f} buffers were quarantined"
-            yield Row(
-                f"{backend}: healthy sessions that failed",
-                figures["failures"],
-                "",
-                ("<=", 0),
-                basis,
-            )
+            command = run.scenario(f"frozen_{side}", backend, peers=64, tokens=4096, **budgets)
+            runs = [once(command) for _ in range(run.rounds)]
+            shares = sorted(100 * one["beside_gb_per_s"] / one["alone_gb_per_s"] for one in runs)
+            basis = f"from {shares[0]:.0f} to {shares[-1]:.0f}% of their goodput alone"
+            share = statistics.median(shares)
+            yield Row(f"{backend}: frozen {side}", share, "%", (">=", 80), basis)
+            failures = sum(one["failures"] for one in runs)
+            yield Row(f"{backend}: healthy sessions that failed", failures, "", ("<=", 0))
 
 
 def sessions(run: Runner) -> Iterator[Row]:

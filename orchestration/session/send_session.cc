@@ -5,6 +5,7 @@
 
 #include "orchestration/layout/mapping.h"
 #include "orchestration/session/codec.h"
+#include "transfer/base/check.h"
 #include "transfer/base/text.h"
 
 namespace kvf {
@@ -209,6 +210,7 @@ absl::Status SendSession::Write(Requester& requester, const Slice& slice) {
 void SendSession::OnPlanned(uint64_t key, PlannedList source) {
   const auto entry = planning_->extract(key);
   if (!entry) return;
+  KVF_CHECK(!outcome_);
   if (!source.ok()) return End(source.status(), true);
   auto& [requester, write, began] = entry.mapped();
   account_.NotePlanning(engine_.ReadClock() - began);
