@@ -39,6 +39,15 @@ use_build_environment() {
   export CONDA_PREFIX PATH="$CONDA_PREFIX/bin:$PATH" CC="$CONDA_PREFIX/bin/gcc"
 }
 
+# Prints a folder for LD_LIBRARY_PATH that has the libfabric that ships, and no more.
+shipped_libfabric() {
+  local prefix
+  prefix="$(environment tools/env/libfabric.yml)"
+  mkdir -p "$prefix/alone"
+  ln -sf ../lib/libfabric.so.1 "$prefix/alone"
+  echo "$prefix/alone"
+}
+
 # Prints the name of tools/precompiled.h, compiled as Bazel will compile with the
 # arguments $@. It lives among the environment's headers, where Bazel allows it.
 # If these flags drift from .bazelrc's, GCC reads the plain header instead.

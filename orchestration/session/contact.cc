@@ -1,5 +1,6 @@
 #include "orchestration/session/contact.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace kvf {
@@ -36,7 +37,9 @@ uint64_t Contact::Listen(Listener listener) {
 
 uint64_t Contact::Post(Incarnation target, SessionBody body, Time expiry,
                        std::function<void()> on_ack) {
-  const auto send = [self = shared_from_this()](std::string_view bytes) {
+  const auto send = [self = shared_from_this(),
+                     posted = engine_.now()](std::string_view bytes) {
+    self->RedialIfUnansweredSince(posted);
     self->router_.SendToDialled(self->address_, bytes);
   };
   return router_.outbox().Post(
@@ -53,6 +56,7 @@ void Contact::OnRegistered(const SessionEnvelope& envelope,
     return Notify(Annotate(info.refusal, "it refused this rank"));
   registration_ = std::make_shared<Registration>(
       (*peer)->id(), std::move(info.agent_info), std::move(info.layout));
+  registered_at_ = engine_.now();
   timer_.Set(engine_.now() + kIdleLife);
   router_.outbox().ResendOn(this);
   Notify(absl::OkStatus());
@@ -70,6 +74,17 @@ void Contact::Doubt() {
   question_ = router_.outbox().NewSequence();
   redial_at_ = engine_.now() + engine_.options().peer_timeout;
   timer_.Set(engine_.now());
+}
+
+// A connection that a firewall forgot while it was idle takes messages, and
+// reports nothing for minutes.
+void Contact::RedialIfUnansweredSince(Time posted) {
+  const Duration patience = engine_.options().peer_timeout / 4;
+  if (!registration_ ||
+      engine_.now() < std::max(posted, registered_at_) + patience)
+    return;
+  Doubt();
+  redial_at_ = engine_.now();
 }
 
 absl::Status Contact::Dial() {

@@ -50,6 +50,7 @@ class Contact : public std::enable_shared_from_this<Contact> {
   void Doubt();
 
  private:
+  void RedialIfUnansweredSince(Time posted);
   absl::Status Dial();
   void OnTimer();
   void Notify(const absl::Status& status);
@@ -61,6 +62,7 @@ class Contact : public std::enable_shared_from_this<Contact> {
   bool dialled_ = false;
   bool refused_ = false;
   Time redial_at_;
+  Time registered_at_;
   Time last_used_;
   uint64_t question_ = 0;  // The sequence that a registration must answer.
   std::shared_ptr<const Registration> registration_;

@@ -88,7 +88,7 @@ int main(void) {
   MEMBER(kvf_result, wire_seconds, 96, 8);
   MEMBER(kvf_result, scatter_seconds, 104, 8);
 
-  GROWS(kvf_stats, 136);
+  GROWS(kvf_stats, 176);
   MEMBER(kvf_stats, size, 0, 8);
   MEMBER(kvf_stats, bytes_sent, 8, 8);
   MEMBER(kvf_stats, bytes_received, 16, 8);
@@ -106,6 +106,11 @@ int main(void) {
   MEMBER(kvf_stats, live_sessions, 112, 8);
   MEMBER(kvf_stats, orphaned_requests, 120, 8);
   MEMBER(kvf_stats, tombstones, 128, 8);
+  MEMBER(kvf_stats, rails_up, 136, 8);
+  MEMBER(kvf_stats, rails_down, 144, 8);
+  MEMBER(kvf_stats, writes_resumed, 152, 8);
+  MEMBER(kvf_stats, rdma_fallbacks, 160, 8);
+  MEMBER(kvf_stats, numa_bindings_denied, 168, 8);
 
   FIXED(kvf_span, 24);
   MEMBER(kvf_span, region, 0, 8);

@@ -144,6 +144,20 @@ std::map<std::string, Sample> Samples() {
       {"ready_refused", OfTransfer(Ready{cause})},
       {"credit", OfTransfer(Credit{2, {7}})},
       {"credit_salted", OfTransfer(Credit{2, {7, 8}, {0, 3}})},
+      {"credit_on_rails",
+       OfTransfer(Credit{2, {7, kAlreadyArrived, 8}, {}, {0, 0, 2}})},
+      {"probe",
+       {Frame({11, 22, 3, 0, "", Ping{true, true}, 2}),
+        [](auto& bytes) { return Frame(Unframe(bytes)); }}},
+      {"agent_info_with_rails",
+       {EncodeAgentInfo(
+            {.incarnation = 11,
+             .chunk_bytes = 1 << 20,
+             .backends = {{"ucx", "here", 1 << 30, "10.1.0.0/24"},
+                          {"ucx", "there", 1 << 30, "10.2.0.0/24"}}}),
+        [](auto& bytes) {
+          return EncodeAgentInfo(DecodeAgentInfo(bytes).value());
+        }}},
       {"result", OfTransfer(Result{})},
       {"abort", OfTransfer(Abort{true, cause, 4, {2}})},
       {"abort_ack", OfTransfer(AbortAck{true, 4})},

@@ -25,6 +25,14 @@ kvferry::Options FaultTest::Impatient(const kvferry::Options& more) {
       more));
 }
 
+std::vector<std::string> NetworkBackends() {
+  std::vector<std::string> names;
+  for (const kvf_backend& backend : kvferry::Backends(KVF_BACKENDS_NO_LOAD)) {
+    if (backend.reaches_other_hosts != 0) names.emplace_back(backend.name);
+  }
+  return names;
+}
+
 Stream Stream::Trickle(Rank& from, Rank& to, const std::string& id,
                        int64_t first_block) {
   Request request = PlainRequest(id, first_block, 64);

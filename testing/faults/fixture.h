@@ -20,6 +20,12 @@ class FaultTest : public BackendTest {
   static kvferry::Options Impatient(const kvferry::Options& more = {});
 };
 
+std::vector<std::string> NetworkBackends();
+
+#define KVF_FOR_EACH_NETWORK_BACKEND(Suite)                                 \
+  INSTANTIATE_TEST_SUITE_P(, Suite, ::testing::ValuesIn(NetworkBackends()), \
+                           [](const auto& info) { return info.param; })
+
 // A session between plain caches that is under way, and stays so until Finish,
 // because its last token is held back.
 struct Stream {

@@ -1,10 +1,10 @@
 // Two hosts, as network namespaces that live and die with their processes, and
-// a cable between them that loses packets or is cut.
-#include <sched.h>
-#include <sys/mount.h>
-
+// cables between them that lose packets or are cut.
+#include <algorithm>
 #include <cstdlib>
+#include <fstream>
 
+#include "common/process/network.h"
 #include "testing/faults/fixture.h"
 
 namespace kvf::test {
@@ -20,41 +20,43 @@ class Network : public FaultTest {
  protected:
   void SetUp() override {
     for (const auto& host : hosts_) {
-      const bool isolated = host->Run([] {
-        // UCX finds devices in /sys, which must show the new namespace's.
-        return unshare(CLONE_NEWNET | CLONE_NEWNS) == 0 &&
-               mount(nullptr, "/", nullptr, MS_REC | MS_PRIVATE, nullptr) ==
-                   0 &&
-               mount("sysfs", "/sys", "sysfs", 0, nullptr) == 0;
-      });
-      if (!isolated) GTEST_SKIP() << "making a network namespace needs root";
+      if (!host->Run([] { return process::EnterNetwork(); }))
+        GTEST_SKIP() << "making a network namespace needs root";
     }
-    if (!Shell(*hosts_[0],
-               "ip link add cable type veth peer name cable netns " +
-                   std::to_string(hosts_[1]->pid()))) {
+    if (!Lay("cable", "192.0.2."))
       GTEST_SKIP() << "this needs iproute2, and a kernel with veth";
-    }
+  }
+
+  bool Lay(const std::string& cable, const std::string& network) {
+    bool laid = Shell(*hosts_[0],
+                      "ip link add " + cable + " type veth peer name " + cable +
+                          " netns " + std::to_string(hosts_[1]->pid()));
     for (const int i : {0, 1}) {
-      ASSERT_TRUE(
-          Shell(*hosts_[i], "ip link set lo up && ip address add " + Ip(i) +
-                                "/24 dev cable && ip link set cable up"));
+      laid = laid && Shell(*hosts_[i], "ip link set lo up && ip address add " +
+                                           network + std::to_string(i + 1) +
+                                           "/24 dev " + cable +
+                                           " && ip link set " + cable + " up");
     }
     for (const auto& host : hosts_) {
-      ASSERT_TRUE(Eventually([&] {
-        return Shell(*host, "ip link show cable | grep -q 'state UP'");
-      }));
+      laid = laid && Eventually([&] {
+               return Shell(*host,
+                            "ip link show " + cable + " | grep -q 'state UP'");
+             });
     }
+    return laid;
   }
 
   static std::string Ip(int host) {
     return "192.0.2." + std::to_string(host + 1);
   }
 
-  std::unique_ptr<Rank> Open(int host, const std::string& peer_timeout) {
+  std::unique_ptr<Rank> Open(int host, const std::string& peer_timeout,
+                             const std::string& devices = "auto") {
     return std::make_unique<Rank>(PlainCache(256),
                                   Impatient({{"listen", Ip(host) + ":0"},
                                              {"secret", "shared"},
                                              {"checksum", "on"},
+                                             {"devices", devices},
                                              {"peer_timeout", peer_timeout}}),
                                   hosts_[host]);
   }
@@ -69,15 +71,7 @@ class Network : public FaultTest {
                                               std::make_shared<Process>()};
 };
 
-std::vector<std::string> NetworkBackends() {
-  std::vector<std::string> names;
-  for (const kvf_backend& backend : kvferry::Backends(KVF_BACKENDS_NO_LOAD)) {
-    if (backend.reaches_other_hosts != 0) names.emplace_back(backend.name);
-  }
-  return names;
-}
-INSTANTIATE_TEST_SUITE_P(, Network, ::testing::ValuesIn(NetworkBackends()),
-                         [](const auto& info) { return info.param; });
+KVF_FOR_EACH_NETWORK_BACKEND(Network);
 
 TEST_P(Network, PacketLossOnlySlowsSessions) {
   const auto sender = Open(0, "20s"), receiver = Open(1, "20s");
@@ -116,13 +110,135 @@ TEST_P(Network, APartitionFailsBothSidesAndNothingLandsWhenItHeals) {
   ASSERT_TRUE(Settles(*receiver));
 
   neighbour("delete", "");
-  // TCP backs off, so the first attempts may still find the peer silent.
-  int attempt = 0;
-  EXPECT_TRUE(Eventually([&] {
-    Request request = PlainRequest("healed " + std::to_string(++attempt), 0, 8);
-    request.timeout = 5;
-    return static_cast<bool>(Moves(*sender, *receiver, request));
-  }));
+  EXPECT_TRUE(Moves(*sender, *receiver, PlainRequest("healed", 0, 8)));
+  EXPECT_EQ(receiver->Difference(), "");
+}
+
+TEST_P(Network, ALinkThatIsDownForLessThanPeerTimeoutFailsNothing) {
+  const auto sender = Open(0, "4s"), receiver = Open(1, "4s");
+  ASSERT_TRUE(Shape("tbf rate 100mbit burst 64kb latency 50ms"));
+  const Stream flood =
+      Stream::Flood(*sender, *receiver, PlainRequest("flood", 0, 256));
+  ASSERT_TRUE(Shell(*hosts_[0],
+                    "ip link set cable down; sleep 1.8; ip link set cable up"));
+  flood.Finish();
+  EXPECT_TRUE(Arrives(flood.receive, *receiver, flood.request));
+  EXPECT_TRUE(Succeeds(flood.send));
+}
+
+TEST_P(Network, FlowsThatAFirewallForgotWhileIdleCostOnlyAReconnection) {
+  const auto sender = Open(0, "4s"), receiver = Open(1, "4s");
+  ASSERT_TRUE(Moves(*sender, *receiver, PlainRequest("before", 0, 8)));
+  // Each connection of the moment loses all its packets from now on.
+  for (const auto& host : hosts_) {
+    ASSERT_TRUE(
+        Shell(*host,
+              "ss -Htn | awk '{sub(/.*:/, \"\", $4); sub(/.*:/, \"\", $5); "
+              "print \"rule add ipproto tcp sport\", $4, \"dport\", $5, "
+              "\"blackhole\"}' | ip -batch -"));
+  }
+  Request after = PlainRequest("after", 0, 8);
+  after.timeout = 10;
+  EXPECT_TRUE(Moves(*sender, *receiver, after));
+  EXPECT_GT(receiver->Stats().links_retired + sender->Stats().links_retired,
+            0U);
+}
+
+// Three more cables, for the data.
+class Rails : public Network {
+ protected:
+  void SetUp() override {
+    Network::SetUp();
+    if (IsSkipped()) return;
+    for (const std::string rail : {"1", "2", "3"}) {
+      ASSERT_TRUE(Lay("rail" + rail, "198.18." + rail + "."));
+      ASSERT_TRUE(Limit("rail" + rail, "200mbit"));
+    }
+  }
+
+  bool Limit(const std::string& rail, const std::string& rate) {
+    return Shell(*hosts_[0], "tc qdisc replace dev " + rail +
+                                 " root tbf rate " + rate +
+                                 " burst 64kb latency 50ms");
+  }
+  uint64_t BytesSent(const std::string& cable) {
+    return hosts_[0]->Run(
+        [](const std::string& name) {
+          uint64_t bytes = 0;
+          std::ifstream("/sys/class/net/" + name + "/statistics/tx_bytes") >>
+              bytes;
+          return bytes;
+        },
+        cable);
+  }
+  // Until it has carried chunks again.
+  AssertionResult ComesIntoUse(const std::string& rail, Rank& sender,
+                               Rank& receiver) {
+    const uint64_t before = BytesSent(rail);
+    return Eventually([&] {
+      EXPECT_TRUE(Moves(sender, receiver,
+                        PlainRequest(std::to_string(++requests_), 0, 256)));
+      return HasFailure() || BytesSent(rail) > before + kMiB;
+    });
+  }
+
+  const std::string all_ = "rail1,rail2,rail3";
+  int requests_ = 0;
+};
+KVF_FOR_EACH_NETWORK_BACKEND(Rails);
+
+TEST_P(Rails, AllCarryChunksAndASlowOneFewer) {
+  const auto sender = Open(0, "20s", all_),
+             receiver = Open(1, "20s", "rail3,rail1,rail2");
+  ASSERT_TRUE(Limit("rail3", "40mbit"));
+  for (const char* rail : {"rail1", "rail2", "rail3"})
+    EXPECT_TRUE(ComesIntoUse(rail, *sender, *receiver)) << rail;
+  EXPECT_LT(2 * BytesSent("rail3"),
+            std::min(BytesSent("rail1"), BytesSent("rail2")));
+  EXPECT_LT(BytesSent("cable"), kMiB);
+  EXPECT_EQ(receiver->Stats().rails_up, 3U);
+}
+
+TEST_P(Rails, ArePairedWhenOneSideHasFewer) {
+  const auto sender = Open(0, "20s", all_),
+             receiver = Open(1, "20s", "rail3,rail2");
+  for (const char* rail : {"rail2", "rail3"})
+    EXPECT_TRUE(ComesIntoUse(rail, *sender, *receiver)) << rail;
+}
+
+TEST_P(Rails, OneThatCarriesOnlySmallPacketsIsLeftOut) {
+  const auto sender = Open(0, "2s", all_), receiver = Open(1, "2s", all_);
+  ASSERT_TRUE(Shell(*hosts_[0],
+                    "tc qdisc replace dev rail2 root tbf rate 200mbit burst "
+                    "1200 latency 50ms"));
+  for (int i = 0; i < 4; ++i)
+    ASSERT_TRUE(
+        Moves(*sender, *receiver, PlainRequest(std::to_string(i), 0, 256)));
+  const uint64_t retired = receiver->Stats().links_retired;
+  EXPECT_GT(retired, 0U);
+  EXPECT_TRUE(Moves(*sender, *receiver, PlainRequest("later", 0, 256)));
+  EXPECT_EQ(receiver->Stats().links_retired, retired);
+}
+
+TEST_P(Rails, EachMayBeCutInMidTransferAndRejoins) {
+  const auto sender = Open(0, "2s", all_), receiver = Open(1, "2s", all_);
+  for (const std::string rail : {"rail1", "rail2", "rail3"}) {
+    SCOPED_TRACE(rail);
+    ASSERT_TRUE(ComesIntoUse(rail, *sender, *receiver));
+    const Stream flood =
+        Stream::Flood(*sender, *receiver, PlainRequest(rail, 0, 256));
+    ASSERT_TRUE(Shell(*hosts_[rail == "rail2" ? 0 : 1],
+                      "ip link set " + rail + " down"));
+    flood.Finish();
+    ASSERT_TRUE(Arrives(flood.receive, *receiver, flood.request));
+    ASSERT_TRUE(Succeeds(flood.send));
+    ASSERT_TRUE(
+        Moves(*sender, *receiver, PlainRequest("without " + rail, 0, 256)));
+    ASSERT_TRUE(
+        Shell(*hosts_[rail == "rail2" ? 0 : 1], "ip link set " + rail + " up"));
+    ASSERT_TRUE(ComesIntoUse(rail, *sender, *receiver));
+  }
+  EXPECT_GT(receiver->Stats().writes_resumed, 0U);
   EXPECT_EQ(receiver->Difference(), "");
 }
 

@@ -23,10 +23,22 @@ void FakeBackend::BreakConnections() {
   }
 }
 
+void FakeBackend::ForgetConnections() {
+  const bool both_ways = !schedule().OneIn(3);
+  for (FakeBackend* backend : fabric_.backends) {
+    for (Endpoint& endpoint : backend->endpoints_)
+      endpoint.silent |=
+          backend == this || (both_ways && endpoint.peer == this);
+  }
+}
+
 absl::StatusOr<EndpointId> FakeBackend::Connect(std::string_view address) {
   if (Storm(32))
     return Error(KVF_RESOURCE_EXHAUSTED, "injected: no descriptor");
-  endpoints_.push_back({fabric_.backends.at(std::stoul(std::string(address)))});
+  FakeBackend* peer = fabric_.backends.at(std::stoul(std::string(address)));
+  if (IsCutOffFrom(*peer) && schedule().OneIn(2))
+    return Error(KVF_DEADLINE_EXCEEDED, "injected: no route");
+  endpoints_.push_back({peer});
   return endpoints_.size();
 }
 
@@ -190,8 +202,9 @@ void FakeBackend::Complete(OpId op, const absl::Status& status, size_t length) {
 }
 
 bool FakeBackend::Loses(EndpointId endpoint, OpId op) {
-  const Endpoint& from = endpoints_[endpoint - 1];
-  if (from.peer->life_.dead) {
+  Endpoint& from = endpoints_[endpoint - 1];
+  from.silent |= IsCutOffFrom(*from.peer);
+  if (from.peer->life_.dead || from.silent) {
     if (schedule().OneIn(2)) Complete(op, absl::OkStatus());
     return true;
   }

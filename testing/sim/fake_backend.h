@@ -35,6 +35,10 @@ class FakeBackend final : public Backend {
 
   // Fails every endpoint, and loses what is on its way from them.
   void BreakConnections();
+  // As a firewall does: every connection to and from it is silent for good.
+  void ForgetConnections();
+  // Until then, so is each that is used, or else it fails as unreachable.
+  void CutUntil(Time end) { cut_until_ = end; }
 
   BackendTraits traits() const override {
     return {fabric_.weather.tag_bits, fabric_.weather.message_bytes,
@@ -68,6 +72,7 @@ class FakeBackend final : public Backend {
     FakeBackend* peer;
     bool closed = false;
     bool broken = false;
+    bool silent = false;
   };
   struct Posted {
     OpId op;
@@ -79,6 +84,9 @@ class FakeBackend final : public Backend {
   Schedule& schedule() const { return fabric_.schedule; }
   bool Storm(uint64_t one_in) const {
     return life_.stormy && schedule().OneIn(one_in);
+  }
+  bool IsCutOffFrom(const FakeBackend& peer) const {
+    return schedule().now() < std::max(cut_until_, peer.cut_until_);
   }
   void Borrow(OpId op, const BackendBuffer& buffer, uint64_t tag);
   void Touch(OpId op) const;
@@ -99,6 +107,7 @@ class FakeBackend final : public Backend {
   Fabric& fabric_;
   Life& life_;
   size_t index_;
+  Time cut_until_;
   std::deque<Endpoint> endpoints_;
   std::map<MemoryId, std::shared_ptr<Pages>> registered_;
   std::map<MemoryId, std::pair<FakeBackend*, int>> shared_;

@@ -30,13 +30,14 @@ int main(int argc, char** argv) {
       return 1;
     }
     total.events += result.events;
+    total.writes_resumed += result.writes_resumed;
     for (const auto& [code, times] : result.outcomes)
       total.outcomes[code] += times;
   }
   kvf::FlushLog();
-  std::string line =
-      absl::StrCat(count, " seeds, ", total.events,
-                   " events, no promise broken. Outcomes by code:");
+  std::string line = absl::StrCat(
+      count, " seeds, ", total.events, " events, ", total.writes_resumed,
+      " writes resumed, no promise broken. Outcomes by code:");
   for (const auto& [code, times] : total.outcomes)
     absl::StrAppend(&line, " ", code, "=", times);
   std::puts(line.c_str());

@@ -34,9 +34,16 @@ Node::Node(World& world, RankShape shape)
       cache_(std::make_shared<const Cache>(DescribeCache())) {
   Schedule& schedule = world.schedule;
   Engine::Config config = world.ChooseConfig(shape_.address, shape_.instance);
-  auto backend = std::make_unique<FakeBackend>(world.fabric, life_);
-  backend_ = backend.get();
-  config.backends.push_back({"fake", std::move(backend)});
+  const bool has_rails = config.features.Has(Feature::kRails) &&
+                         !world.weather.shared_staging && !schedule.OneIn(3);
+  for (uint64_t devices = has_rails ? 2 + schedule.Below(2) : 1; devices > 0;
+       --devices) {
+    auto backend = std::make_unique<FakeBackend>(world.fabric, life_);
+    const uint64_t network = backends_.empty() ? 0 : 1 + schedule.Below(3);
+    backends_.push_back(backend.get());
+    config.backends.push_back(
+        {"fake", std::move(backend), network < 3 ? absl::StrCat(network) : ""});
+  }
   const auto random = [&schedule](std::span<uint8_t> bytes) {
     for (uint8_t& byte : bytes) byte = schedule.Next();
   };

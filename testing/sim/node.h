@@ -56,7 +56,8 @@ class Node final : private Executor {
   const std::shared_ptr<const Cache>& cache() const { return cache_; }
   Engine& engine() { return *engine_; }
   Transceiver& transceiver() { return *transceiver_; }
-  FakeBackend& backend() { return *backend_; }
+  // One for each of its devices.
+  const std::vector<FakeBackend*>& backends() const { return backends_; }
   FakePlane& plane() { return plane_; }
   // Where in the shadow those bytes begin.
   size_t TakeScratch(size_t bytes);
@@ -89,7 +90,7 @@ class Node final : private Executor {
   ScarceMemory memory_;
   std::shared_ptr<const Cache> cache_;
   size_t scratch_taken_ = 0;
-  FakeBackend* backend_ = nullptr;
+  std::vector<FakeBackend*> backends_;
   std::vector<Task> posted_;
   Time wake_at_ = kNever;
   std::unique_ptr<Engine> engine_;

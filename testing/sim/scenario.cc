@@ -24,7 +24,7 @@ Scenario::Scenario(Cluster& cluster, bool all_stormy)
 void Scenario::CheckAtRest() {
   for (const auto& workload : workloads_) workload->CheckAtRest();
   for (const auto& node : cluster_.lives())
-    node->CheckAtRest(world_.weather.stormy);
+    node->CheckAtRest(world_.weather.stormy || world_.weather.rough_links);
 }
 
 void Scenario::PlanSmallWorld(bool all_stormy) {
@@ -38,6 +38,7 @@ void Scenario::PlanSmallWorld(bool all_stormy) {
       cluster_.rank(rank).life().stormy |= all_stormy;
   }
   StartStorm();
+  if (world_.weather.rough_links) RoughenLinks();
   if (world_.weather.stormy && !world_.weather.strays_match())
     schedule_.After(kStormLength, [this] { Heal(); });
 }
@@ -108,13 +109,49 @@ void Scenario::Strike(size_t rank) {
   const uint64_t fault = schedule_.Below(4);
   if (node.life().dead) return;
   if (fault == 0) return node.Freeze(schedule_.UpTo(kStormLength));
-  if (fault == 1) return node.backend().BreakConnections();
+  if (fault == 1) return StrikeLink(rank, world_.weather.all_resume);
   if (fault == 2) return node.plane().Reset();
   node.life().dead = true;
   if (schedule_.OneIn(2)) node.plane().Reset();
   if (schedule_.OneIn(4)) return;
   schedule_.After(schedule_.UpTo(world_.peer_timeout),
                   [this, rank] { cluster_.Restart(rank); });
+}
+
+void Scenario::StrikeLink(size_t rank, bool may_be_silent) {
+  const std::vector<FakeBackend*>& devices = cluster_.rank(rank).backends();
+  FakeBackend* device = AnyOf(devices);
+  if (!may_be_silent || world_.weather.shared_staging || schedule_.OneIn(3))
+    return device->BreakConnections();
+  if (schedule_.OneIn(2)) return device->ForgetConnections();
+  // The first devices of any two ranks are paired, so any other can be spared.
+  const bool spare = world_.weather.rough_links && device != devices[0];
+  device->CutUntil(schedule_.now() +
+                   (spare && schedule_.OneIn(2)
+                        ? seconds(60)
+                        : schedule_.UpTo(world_.peer_timeout / 8)));
+}
+
+// A single rail bears one silent fault, and any number of resets. Staging that
+// is shared has no network to blame, so there a second in a row means a dead
+// peer.
+void Scenario::RoughenLinks() {
+  for (uint64_t floods = schedule_.Below(4); floods > 0; --floods) {
+    workloads_.push_back(
+        StartRewrites(cluster_, {.from = schedule_.Below(cluster_.ranks()),
+                                 .to = schedule_.Below(cluster_.ranks()),
+                                 .bytes = kFloodBytes,
+                                 .timeout = kPatience,
+                                 .healthy = true,
+                                 .disturbed = schedule_.OneIn(4)}));
+  }
+  const uint64_t faults =
+      world_.weather.shared_staging ? 1 : 1 + schedule_.Below(4);
+  for (uint64_t fault = 0; fault < faults; ++fault) {
+    schedule_.After(schedule_.UpTo(milliseconds(40)), [this, fault] {
+      StrikeLink(schedule_.Below(cluster_.ranks()), fault == 0);
+    });
+  }
 }
 
 void Scenario::Heal() {

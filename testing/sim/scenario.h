@@ -14,7 +14,7 @@ namespace kvf::sim {
 // in every way. Then a random set of groups is healed. A *siege* follows: the
 // other ranks freeze or die in mid-transfer with the healed ones, whose own
 // work must succeed within kPatience. A fleet meets only sieges, one wave after
-// another.
+// another. In some worlds only the links fail, and all work must succeed.
 class Scenario {
  public:
   // If `all_stormy`, no rank is spared the storm.
@@ -27,6 +27,8 @@ class Scenario {
   void PlanFleet();
   void StartStorm();
   void Strike(size_t rank);
+  void StrikeLink(size_t rank, bool may_be_silent);
+  void RoughenLinks();
   void Heal();
   void Besiege(const std::vector<Group>& healthy,
                const std::vector<size_t>& victims);

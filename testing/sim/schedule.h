@@ -84,6 +84,12 @@ struct Life {
 // repeats, refuses for the moment, and loses session messages.
 struct Weather {
   bool stormy = false;  // Some ranks are.
+  // No rank is at fault, but links are reset, cut and forgotten. All work must
+  // survive that.
+  bool rough_links = false;
+  // No rank is of the first release, which cannot bear a link that falls
+  // silent.
+  bool all_resume = false;
   bool shared_staging = false;
   // As on TCP, a chunk moves only while its receiver runs.
   bool receiver_pulls = false;

@@ -20,6 +20,8 @@ SimulationResult Simulate(uint64_t seed, uint32_t tag_bits) {
                        "promises 5 and 8: the world never comes to rest");
     }
     scenario.CheckAtRest();
+    for (const auto& node : cluster.lives())
+      result.writes_resumed += node->engine().Stats().writes_resumed;
   } catch (const std::exception& fault) {
     schedule.Require(false, "a loop threw: ", fault.what());
   }

@@ -16,6 +16,7 @@ struct SimulationResult {
   std::optional<std::string> violation;
   std::map<kvf_code, uint64_t> outcomes;
   uint64_t events = 0;
+  uint64_t writes_resumed = 0;
 
   bool operator==(const SimulationResult&) const = default;
 };

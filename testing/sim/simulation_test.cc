@@ -43,6 +43,14 @@ TEST(Simulation, EightTagBitsFailTransfersButLandNoForeignByte) {
       << "no stray chunk ever matched a receive";
 }
 
+TEST(Simulation, ResumesWrites) {
+  ConfigureLog(KVF_LOG_ERROR, nullptr, nullptr);
+  uint64_t resumed = 0;
+  for (uint64_t seed = 0; seed < 200; ++seed)
+    resumed += Simulate(seed, 0).writes_resumed;
+  EXPECT_GT(resumed, 20);
+}
+
 TEST(Simulation, ASeedReplays) {
   ConfigureLog(KVF_LOG_ERROR, nullptr, nullptr);
   for (uint64_t seed = 0; seed < 50; ++seed)

@@ -40,8 +40,13 @@ World::World(uint64_t seed, uint32_t tag_bits) : schedule(seed) {
     weather.tag_bits = 8 + (weather.stormy ? schedule.Below(16) : 0);
     weather.repeats_chunks = weather.stormy;
   }
+  weather.rough_links =
+      !weather.stormy && weather.tag_bits == 40 && !schedule.OneIn(3);
+  weather.all_resume = weather.rough_links || schedule.OneIn(2);
+
   const Options defaults;
-  peer_timeout = fleet ? defaults.peer_timeout : milliseconds(100);
+  peer_timeout = fleet ? defaults.peer_timeout
+                       : milliseconds(weather.rough_links ? 400 : 100);
   quarantine_ttl =
       fleet || schedule.OneIn(2) ? defaults.quarantine_ttl : milliseconds(150);
   if (schedule.OneIn(8)) secret = "a secret";
@@ -61,7 +66,8 @@ Engine::Config World::ChooseConfig(const std::string& name,
 
   Engine::Config config{
       .options = options, .name = name, .control_receives = 2};
-  if (schedule.OneIn(4)) config.features = Features();  // As the first release.
+  if (!weather.all_resume && schedule.OneIn(2))
+    config.features = Features();  // As the first release.
   if (schedule.OneIn(4)) config.planning_steps_per_turn = schedule.Below(64);
   if (!fleet && schedule.OneIn(4)) {
     config.limits.shared_control_buffers = schedule.Below(4);

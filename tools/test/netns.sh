@@ -1,4 +1,5 @@
 # shellcheck shell=bash
-# Partitions and packet loss between network namespaces; skipped without root
+# Rails, cuts and packet loss between network namespaces; skipped without root
 source tools/common.sh
-bazel_test --test_output=all "$@" //testing/faults:netns_test
+bazel_test --test_output=all --test_env=LD_LIBRARY_PATH="$(shipped_libfabric)" \
+  "$@" //testing/faults:netns_test

@@ -65,7 +65,9 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
     config.near_pci_device = device.pci_address;
     agent->memory_.PreferNode(device.numa_node);
   }
-  KVF_ASSIGN_OR_RETURN(auto backends, OpenBackends(options, config));
+  KVF_ASSIGN_OR_RETURN(const HostDevices devices,
+                       HostDevices::Find(host, config.near_pci_device));
+  KVF_ASSIGN_OR_RETURN(auto backends, OpenBackends(options, config, devices));
   const bool helper_pays = std::ranges::any_of(backends, [](const auto& named) {
     return named.backend->traits().sending_is_the_limit;
   });
@@ -81,6 +83,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
                      {agent->memory_, agent->allocator_, agent->planner_,
                       FillRandom, Clock::now, agent->trace_.get()},
                      Clock::now()));
+  if (devices.has_rdma()) agent->engine_->peers().ExpectRdma();
   agent->info_ = agent->engine_->identity().encoded_info;
   if (options.cuda_device) {  // Now, so that no later call has to wait for it.
     KVF_RETURN_IF_ERROR(
@@ -241,6 +244,8 @@ void Agent::Rest(Time until, Duration idle_for) {
   for (const auto& transport : engine_->peers().transports()) {
     Backend& backend = transport->backend();
     if (backend.wait_fd() < 0) {
+      // Its messages move only while it is polled, so a nap would stall them.
+      if (transport->has_work()) return std::this_thread::yield();
       until = std::min(until,
                        Clock::now() + std::min(idle_for / 8, kLongestPollGap));
     } else if (backend.PrepareToSleep()) {

@@ -84,7 +84,8 @@ bool Engine::Step(Time now, bool thorough) {
 kvf_stats Engine::Stats() const {
   kvf_stats stats = counters_.stats();
   pools_.AddTo(stats);
-  stats.peers = peers_.size();
+  peers_.AddTo(stats);
+  stats.numa_bindings_denied = platform_.memory.bindings_denied();
   stats.live_writes = sender_.live_writes() + receiver_.live_writes();
   return stats;
 }
@@ -98,9 +99,9 @@ Identity Engine::Identify(const Config& config) const {
                      .checksum = options_.checksum}};
   AgentInfo& info = identity.info;
   info.secret_proof = identity.authenticator.Proof(info.incarnation);
-  for (const auto& [name, backend] : config.backends) {
-    info.backends.push_back(
-        {name, backend->address(), backend->traits().max_message_bytes});
+  for (const auto& [name, backend, network] : config.backends) {
+    info.backends.push_back({name, backend->address(),
+                             backend->traits().max_message_bytes, network});
   }
   identity.encoded_info = EncodeAgentInfo(info);
   return identity;

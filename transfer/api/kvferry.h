@@ -257,6 +257,12 @@ typedef struct kvf_stats {
   uint64_t live_sessions;
   uint64_t orphaned_requests; /* Asked for, with no send yet. */
   uint64_t tombstones;
+  uint64_t rails_up;   /* To all peers together. */
+  uint64_t rails_down; /* Broken, and with no answer since. */
+  /* These three are counters again. */
+  uint64_t writes_resumed; /* Incoming ones, after a break. */
+  uint64_t rdma_fallbacks; /* Peers reached by TCP from a host with RDMA. */
+  uint64_t numa_bindings_denied; /* Buffers not placed on the GPU's node. */
 } kvf_stats;
 
 KVF_API kvf_error* kvf_agent_stats(kvf_agent agent, kvf_stats* stats);

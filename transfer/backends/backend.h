@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,9 @@ struct BackendConfig {
   bool require_rdma = false;
   // The PCI address of the GPU whose nearest NIC is the default, or empty.
   std::string near_pci_device;
+  // Set if this instance serves one device: the RDMA port to use, such as
+  // "mlx5_0:1", or empty for the plain interface at `host`.
+  std::optional<std::string> rdma_port;
   // Takes a KVF_LOG_* level. Thread-safe.
   std::function<void(int32_t, std::string_view)> log;
 };
@@ -59,13 +63,14 @@ struct BackendEvent {
   enum class Kind : uint8_t {
     // Op `id` is over, and the backend has let go of its buffer. The status is
     // OK; KVF_CANCELLED for a receive that was cancelled unmatched;
-    // KVF_CORRUPTED
-    // for a message longer than its receive; or else a transport failure.
+    // KVF_CORRUPTED for a message longer than its receive; or else a transport
+    // failure.
     kCompleted,
     // Endpoint `id` is broken, or cannot be connected. If the peer's host
-    // refuses
-    // or resets the connection, this or a failed send comes within a second of
-    // the next send. A frozen peer goes unnoticed.
+    // refuses or resets the connection, this or a failed send comes within a
+    // second of the next send: an endpoint never loses a message and then
+    // carries on. A frozen peer goes unnoticed. KVF_DEADLINE_EXCEEDED says that
+    // the path is down, and nothing of the peer.
     kEndpointFailed,
     // The peer of endpoint `id` has deregistered shared memory `peer_memory`.
     kPeerMemoryWithdrawn,
@@ -92,8 +97,9 @@ class Backend {
   virtual bool Reaches(std::string_view address) const = 0;
 
   // An endpoint is for sending; receiving needs none. Either side may
-  // disconnect and connect again at any time, and the new endpoint works.
-  // `address` comes from a peer, and may be malformed.
+  // disconnect and connect again at any time, and the new endpoint works: it
+  // shares no connection with the old one. `address` comes from a peer, and may
+  // be malformed.
   virtual absl::StatusOr<EndpointId> Connect(std::string_view address) = 0;
   // Forced. Other endpoints are unharmed. Its sends may complete later, or
   // never.
@@ -158,6 +164,7 @@ class Backend {
 struct NamedBackend {
   std::string name;
   std::unique_ptr<Backend> backend;
+  std::string network;  // Of its device, as in AgentInfo.
 };
 
 }  // namespace kvf

@@ -40,9 +40,13 @@ absl::StatusOr<BackendDescription> ParseBackendDescription(
   }
   described.library = Printable(values["library"]);
   if (!values["remedy"].empty()) described.remedy = Printable(values["remedy"]);
-  described.signal_handlers_from =
-      absl::StrSplit(values["signal_handlers_from"], absl::ByAnyChar(" \t"),
-                     absl::SkipEmpty());
+  for (const auto& [key, words] :
+       {std::pair("signal_handlers_from", &described.signal_handlers_from),
+        std::pair("preferred_for_drivers", &described.preferred_for_drivers),
+        std::pair("device_variables", &described.device_variables)}) {
+    *words =
+        absl::StrSplit(values[key], absl::ByAnyChar(" \t"), absl::SkipEmpty());
+  }
   return described;
 }
 

@@ -28,6 +28,11 @@ struct BackendDescription {
       "KVFERRY_PLUGIN_PATH";
   // Parts of the file names of its libraries that install signal handlers.
   std::vector<std::string> signal_handlers_from;
+  // With an RDMA adapter of one of these drivers, `auto` takes it before the
+  // other backends that reach other hosts.
+  std::vector<std::string> preferred_for_drivers;
+  // Variables with which an operator chooses its library's devices.
+  std::vector<std::string> device_variables;
 };
 
 // Fills in all but `name` and `fault`. A faulty text is KVF_UNSUPPORTED. Keys

@@ -97,6 +97,9 @@ absl::StatusOr<Instance*> Open(const Config& config, Description& description) {
           .host = std::string(View(config.host)),
           .require_rdma = config.require_rdma,
           .near_pci_device = std::string(View(config.near_pci_device)),
+          .rdma_port = config.has_rdma_port
+                           ? std::optional<std::string>(View(config.rdma_port))
+                           : std::nullopt,
           .log =
               [log = config.log, context = config.log_context](
                   int32_t level, std::string_view line) {

@@ -45,6 +45,9 @@ class PluginBackend final : public Backend {
     const table::Config plain = {
         .host = ToText(config.host),
         .near_pci_device = ToText(config.near_pci_device),
+        .rdma_port =
+            config.rdma_port ? ToText(*config.rdma_port) : table::Text{},
+        .has_rdma_port = config.rdma_port.has_value(),
         .require_rdma = config.require_rdma,
         .log_context = this,
         .log =

@@ -1,9 +1,12 @@
 #include "transfer/backends/socket_address.h"
 
+#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <netdb.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cerrno>
 #include <cstring>
 #include <memory>
@@ -78,7 +81,33 @@ bool SocketAddress::loopback() const {
   return ipv6() ? Ip() == BytesOf(in6addr_loopback) : Ip()[0] == IN_LOOPBACKNET;
 }
 
+std::string SocketAddress::Host() const {
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  inet_ntop(get()->sa_family, Ip().data(), text.data(), text.size());
+  return text.data();
+}
+
+std::string SocketAddress::Network(const SocketAddress& mask) const {
+  std::string packed = Pack();
+  int bits = 0;
+  for (size_t i = 0; i < std::min(Ip().size(), mask.Ip().size()); ++i) {
+    packed[kPortBytes + i] &= mask.Ip()[i];
+    bits += std::popcount(static_cast<unsigned char>(mask.Ip()[i]));
+  }
+  return absl::StrCat(UnpackPeer(packed).value_or(*this).Host(), "/", bits);
+}
+
 absl::StatusOr<std::string> SocketAddress::Interface() const {
+  KVF_ASSIGN_OR_RETURN(const auto locals, ListInterfaceAddresses());
+  for (const InterfaceAddress& local : locals) {
+    if (SameHost(local.address) || (loopback() && local.address.loopback() &&
+                                    ipv6() == local.address.ipv6()))
+      return local.interface;
+  }
+  return Invalid("no network interface of this host has that address");
+}
+
+absl::StatusOr<std::vector<InterfaceAddress>> ListInterfaceAddresses() {
   ifaddrs* first = nullptr;
   if (getifaddrs(&first) != 0) {
     if (IsShortage(errno))
@@ -88,18 +117,21 @@ absl::StatusOr<std::string> SocketAddress::Interface() const {
   }
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> list(first,
                                                               &freeifaddrs);
+  std::vector<InterfaceAddress> locals;
   for (const ifaddrs* entry = first; entry != nullptr;
        entry = entry->ifa_next) {
-    if (entry->ifa_addr == nullptr ||
-        entry->ifa_addr->sa_family != get()->sa_family)
-      continue;
-    const auto local = FromBytes(entry->ifa_addr, size());
-    if (local && (SameHost(*local) || (loopback() && local->loopback()))) {
-      const std::string_view label = entry->ifa_name;  // "eth0:1" is eth0's.
-      return std::string(label.substr(0, label.find(':')));
-    }
+    if (entry->ifa_addr == nullptr) continue;
+    const size_t size = entry->ifa_addr->sa_family == AF_INET6
+                            ? sizeof(sockaddr_in6)
+                            : sizeof(sockaddr_in);
+    const auto address = SocketAddress::FromBytes(entry->ifa_addr, size);
+    const auto mask = SocketAddress::FromBytes(entry->ifa_netmask, size);
+    if (!address) continue;
+    const std::string_view label = entry->ifa_name;  // "eth0:1" is eth0's.
+    locals.push_back({std::string(label.substr(0, label.find(':'))), *address,
+                      mask ? address->Network(*mask) : ""});
   }
-  return Invalid("no network interface of this host has that address");
+  return locals;
 }
 
 std::string_view SocketAddress::Ip() const {

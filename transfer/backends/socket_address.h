@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "transfer/base/status.h"
 
@@ -29,12 +30,20 @@ class SocketAddress {
   // loopback stays with its own machine.
   std::string Realm() const;
 
+  // Such as "192.0.2.1".
+  std::string Host() const;
+  // Such as "192.0.2.0/24".
+  std::string Network(const SocketAddress& mask) const;
+
   const sockaddr* get() const { return &storage_.any; }
   socklen_t size() const {
     return ipv6() ? sizeof storage_.v6 : sizeof storage_.v4;
   }
   bool ipv6() const { return storage_.any.sa_family == AF_INET6; }
   bool loopback() const;
+  bool link_local() const {
+    return ipv6() && IN6_IS_ADDR_LINKLOCAL(&storage_.v6.sin6_addr);
+  }
   bool SameHost(const SocketAddress& other) const { return Ip() == other.Ip(); }
   // The name of the local interface that has this address.
   absl::StatusOr<std::string> Interface() const;
@@ -48,6 +57,14 @@ class SocketAddress {
     sockaddr any;
   } storage_{};
 };
+
+struct InterfaceAddress {
+  std::string interface;
+  SocketAddress address;
+  std::string network;
+};
+
+absl::StatusOr<std::vector<InterfaceAddress>> ListInterfaceAddresses();
 
 }  // namespace kvf
 

@@ -10,7 +10,7 @@
 namespace kvf::table {
 
 // Changes with any change to this file.
-inline constexpr uint32_t kVersion = 3;
+inline constexpr uint32_t kVersion = 4;
 inline constexpr char kEntrySymbol[] = "kvferry_backend_table";
 
 // Valid until the next call on the same backend.
@@ -28,6 +28,8 @@ struct Failure {
 struct Config {
   Text host;
   Text near_pci_device;
+  Text rdma_port;
+  bool has_rdma_port;
   bool require_rdma;
   void* log_context;
   void (*log)(void* context, int32_t level, Text line);

@@ -3,10 +3,13 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
+#include <fstream>
 
 #include "absl/strings/str_cat.h"
 
@@ -69,6 +72,27 @@ std::string ShortOfThreads(std::string_view what) {
                  LimitText(RLIMIT_NPROC), " and its `ulimit -v` is ",
                  LimitText(RLIMIT_AS, 1024),
                  ", and a container may limit threads too");
+}
+
+uint64_t PinnableBytes() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY)
+    return UINT64_MAX;
+  // Only the kernel knows whether a capability lifts the limit here.
+  const uint64_t beyond = limit.rlim_cur + getpagesize();
+  void* none = mmap(nullptr, beyond, PROT_READ,
+                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (none != MAP_FAILED) {
+    const bool exempt = syscall(SYS_mlock2, none, beyond, MLOCK_ONFAULT) == 0;
+    munmap(none, beyond);
+    if (exempt) return UINT64_MAX;
+  }
+  std::ifstream status("/proc/self/status");
+  uint64_t pinned_kib = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmPin:") status >> pinned_kib;
+  }
+  return limit.rlim_cur - std::min<uint64_t>(limit.rlim_cur, pinned_kib << 10);
 }
 
 }  // namespace kvf

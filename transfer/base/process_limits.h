@@ -4,6 +4,7 @@
 #define KVFERRY_TRANSFER_BASE_PROCESS_LIMITS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,9 @@ inline constexpr std::string_view kIsShortOf = " is short of ";
 std::string ShortOfDescriptors(std::string_view what, std::string_view detail);
 std::string ShortOfMemory(std::string_view what, std::string_view detail);
 std::string ShortOfThreads(std::string_view what);
+
+// How much more an RDMA adapter may pin for this process, or UINT64_MAX.
+uint64_t PinnableBytes();
 
 }  // namespace kvf
 

@@ -22,6 +22,7 @@ struct AgentInfo {
     std::string name;
     std::string address;
     uint64_t max_message_bytes = 0;
+    std::string network;  // Of its device, such as "10.1.0.0/24", if known.
   };
 
   uint32_t major_version = kMajorVersion;
@@ -31,7 +32,9 @@ struct AgentInfo {
   uint64_t chunk_bytes = 0;
   bool checksum = false;
   std::string secret_proof;
-  std::vector<BackendAddress> backends;  // In order of preference.
+  // In order of preference. After those come the further devices of each, which
+  // an agent without Feature::kRails never looks at.
+  std::vector<BackendAddress> backends;
 
   std::string host() const { return name.substr(0, name.find_last_of(":/")); }
 };

@@ -17,7 +17,7 @@ inline constexpr size_t kChunkOverheadBytes = 2 * kChunkMarkBytes;
 struct ChunkIdentity {
   Incarnation source = 0;
   Incarnation target = 0;
-  uint64_t generation = 0;
+  uint64_t generation = 0;  // So each attempt at a chunk has its own identity.
   TransferId transfer = 0;
   uint64_t chunk = 0;
   uint64_t wire_length = 0;

@@ -73,17 +73,20 @@ void EncodeCredit(const Credit& credit, wire::Credit& out) {
   out.mutable_memories()->Add(credit.memories.begin(), credit.memories.end());
   out.mutable_tag_salts()->Add(credit.tag_salts.begin(),
                                credit.tag_salts.end());
+  out.mutable_rails()->Add(credit.rails.begin(), credit.rails.end());
 }
 
 absl::StatusOr<Credit> DecodeCredit(const wire::Credit& in) {
   if (std::cmp_greater(in.memories_size(), kMaxWindow) ||
       in.tag_salts_size() > in.memories_size() ||
+      in.rails_size() > in.memories_size() ||
       in.first_chunk() > kMaxWriteBytes) {
     return Malformed("credits out of range");
   }
   return Credit{in.first_chunk(),
                 {in.memories().begin(), in.memories().end()},
-                {in.tag_salts().begin(), in.tag_salts().end()}};
+                {in.tag_salts().begin(), in.tag_salts().end()},
+                {in.rails().begin(), in.rails().end()}};
 }
 
 void EncodeControl(const Control& control, TransferId transfer,
@@ -185,6 +188,7 @@ void EncodeBody(const Envelope& envelope, wire::Envelope& out) {
           },
           [&](const Ping& ping) {
             out.mutable_ping()->set_wants_reply(ping.wants_reply);
+            out.mutable_ping()->set_probe(ping.probe);
           },
       },
       envelope.body);
@@ -221,7 +225,7 @@ absl::StatusOr<MessageBody> DecodeBody(const wire::Envelope& in,
     case wire::Envelope::kExtend:
       return Extend{FromMicroseconds(in.extend().timeout_us())};
     case wire::Envelope::kPing:
-      return Ping{in.ping().wants_reply()};
+      return Ping{in.ping().wants_reply(), in.ping().probe()};
     case wire::Envelope::BODY_NOT_SET:
       break;
   }
@@ -245,6 +249,7 @@ std::string EncodeAgentInfo(const AgentInfo& info) {
     entry.set_name(backend.name);
     entry.set_address(backend.address);
     entry.set_max_message_bytes(backend.max_message_bytes);
+    if (!backend.network.empty()) entry.set_network(backend.network);
   }
   return out.SerializeAsString();
 }
@@ -269,7 +274,7 @@ absl::StatusOr<AgentInfo> DecodeAgentInfo(std::string_view bytes) {
                  .secret_proof = in.secret_proof()};
   for (const wire::AgentInfo::Backend& backend : in.backends()) {
     info.backends.push_back({Printable(backend.name(), 32), backend.address(),
-                             backend.max_message_bytes()});
+                             backend.max_message_bytes(), backend.network()});
   }
   return info;
 }
@@ -283,6 +288,7 @@ absl::StatusOr<size_t> EncodeFrame(const Envelope& envelope,
   message.set_target(envelope.target);
   message.set_generation(envelope.generation);
   message.set_transfer(envelope.transfer);
+  message.set_rail(envelope.rail);
   if (!envelope.hello.empty()) message.set_hello(envelope.hello);
   EncodeBody(envelope, message);
 
@@ -351,7 +357,8 @@ absl::StatusOr<Envelope> DecodeFrame(std::span<const std::byte> frame,
       MessageBody decoded,
       DecodeBody(in, rest.substr(head.envelope_bytes, head.payload_bytes)));
   return Envelope{in.source(),   in.target(), in.generation(),
-                  in.transfer(), in.hello(),  std::move(decoded)};
+                  in.transfer(), in.hello(),  std::move(decoded),
+                  in.rail()};
 }
 
 }  // namespace kvf

@@ -187,6 +187,106 @@ TEST_F(Sending, KeepsToAnExtendedDeadline) {
   EXPECT_EQ(Did(machine_.OnTimer(kDeadline + seconds(1))), "ABORT 0, fail");
 }
 
+// Four chunks on two rails, all of which left before the connections broke.
+class SendingAgain : public MachineTest {
+ protected:
+  SendingAgain() {
+    Did(machine_.Admit());
+    Hear(Ready{.credit = {0, {5, 6, 7, 8}}});
+    while (machine_.next_fill()) Send();
+    Did(machine_.OnTransmitted(0, kStart));
+    EXPECT_EQ(Break(), "quarantine 1, quarantine 2, quarantine 3, retry");
+  }
+
+  std::string Hear(const MessageBody& message) {
+    return Did(machine_.OnMessage(message, kStart));
+  }
+  std::string Break() {
+    return Did(
+        machine_.OnConnectionRetired(kLost, Retirement::kBroken, kStart));
+  }
+  std::string Send() {
+    const uint64_t chunk = machine_.next_fill().value().chunk;
+    machine_.BeginFill();
+    return Did(machine_.OnFilled(chunk, kOk, kStart));
+  }
+
+  SendMachine machine_{{{0, 40, 10}, false, 4, kDeadline, kSettle, true, 2}};
+};
+
+TEST_F(SendingAgain, SendsOnlyWhatTheReceiverLacks) {
+  Hear(Credit{3, {9}, {}, {1}});
+  EXPECT_FALSE(machine_.next_fill());
+  Hear(Ready{.credit = {1, {8, kAlreadyArrived}}});
+  EXPECT_EQ(Send(), "transmit 1");
+  EXPECT_EQ(machine_.next_fill().value().rail, 1);
+  EXPECT_EQ(Send(), "transmit 3");
+  EXPECT_EQ(Hear(Result{}), "succeed");
+}
+
+TEST_F(SendingAgain, TakesAResultThatTheBreakHadSwallowed) {
+  EXPECT_EQ(Hear(Result{}), "succeed");
+}
+
+TEST_F(SendingAgain, RefusesACreditOnARailThatDoesNotExist) {
+  EXPECT_EQ(Hear(Ready{.credit = {1, {8}, {}, {2}}}), "ABORT 1, fail");
+}
+
+TEST_F(SendingAgain, RepeatsAnAbortThatMayBeLost) {
+  EXPECT_EQ(Did(machine_.Cancel(kGaveUp, kStart)), "ABORT 0, fail");
+  EXPECT_EQ(Break(), "ABORT 0");
+}
+
+TEST_F(SendingAgain, GivesUpOnAPathThatNeverCarriesAChunk) {
+  for (int attempt = 0; attempt < 20 && !outcome_; ++attempt) {
+    Hear(Ready{.credit = {1, {8}}});
+    Send();
+    Break();
+  }
+  EXPECT_TRUE(Fails(outcome_.value(), KVF_PEER_LOST, "no chunk got through"));
+}
+
+// Four chunks, of which the first and the third arrived before a break.
+class ReceivingAgain : public MachineTest {
+ protected:
+  ReceivingAgain() {
+    Did(machine_.Start());
+    Did(machine_.OnValidated(kOk, kStart));
+    while (machine_.next_chunk()) machine_.OnPosted(1);
+    Did(machine_.FlushCredits());
+    for (const uint64_t chunk : {0, 2}) Land(chunk);
+    EXPECT_EQ(
+        Did(machine_.OnConnectionRetired(kLost, Retirement::kBroken, kStart)),
+        "cancel 1, cancel 3, quarantine 1, quarantine 3");
+  }
+
+  std::string Land(uint64_t chunk) {
+    Did(machine_.OnReceived(chunk, kOk, kStart));
+    return Did(machine_.OnScattered(chunk, kOk, kStart));
+  }
+
+  ReceiveMachine machine_{{{0, 40, 10}, 4, kDeadline, kSettle, true}};
+};
+
+TEST_F(ReceivingAgain, CreditsWhatItLacksOnceTheSenderIsBack) {
+  EXPECT_FALSE(machine_.next_chunk());
+  EXPECT_TRUE(machine_.Resume(kDeadline));
+  while (machine_.next_chunk()) machine_.OnPosted(9);
+  const ReceiveActions actions = machine_.FlushCredits();
+  const Credit& credit =
+      std::get<Ready>(std::get<action::Say>(actions.at(0)).body).credit;
+  EXPECT_EQ(credit.first_chunk, 1);
+  EXPECT_EQ(absl::StrJoin(credit.memories, " "), "9 0 9");
+  Land(3);
+  EXPECT_EQ(Land(1), "recycle 1, RESULT, succeed");
+}
+
+TEST_F(ReceivingAgain, FailsIfTheSenderNeverComesBack) {
+  EXPECT_EQ(machine_.next_timer(), kStart + kSettle);
+  EXPECT_EQ(Did(machine_.OnTimer(machine_.next_timer())), "REFUSAL, fail");
+  EXPECT_TRUE(Fails(outcome_.value(), KVF_PEER_LOST, "did not resume"));
+}
+
 // One chunk of header, then two of payload.
 class Receiving : public MachineTest {
  protected:
@@ -282,8 +382,9 @@ TEST_F(Receiving, QuarantinesItsReceivesIfNoCountComes) {
 TEST_F(Receiving, WaitsForItsCopyButNotForALostPeer) {
   CreditPayload();
   Received(1);
-  EXPECT_EQ(Did(machine_.OnConnectionRetired(kLost, kStart)),
-            "cancel 2, quarantine 2");
+  EXPECT_EQ(
+      Did(machine_.OnConnectionRetired(kLost, Retirement::kBroken, kStart)),
+      "cancel 2, quarantine 2");
   EXPECT_EQ(Scattered(1), "recycle 1, fail");
   EXPECT_TRUE(Fails(outcome_.value(), KVF_PEER_LOST, "while receiving"));
 }

@@ -27,6 +27,18 @@ inline constexpr size_t kWritesPerPeer = 64;
 inline constexpr size_t kManyWritesPerPeer = 512;
 // The most chunks of one write that may be credited at a time.
 inline constexpr size_t kMaxWindow = 256;
+// The most devices of one backend, and the most rails between two agents.
+inline constexpr size_t kMaxDevices = 16;
+inline constexpr size_t kMaxRails = 2 * kMaxDevices;
+// In a credit, in place of a memory: an earlier attempt delivered that chunk.
+inline constexpr uint64_t kAlreadyArrived = 0;
+
+// Why a generation of the connections to a peer ended.
+enum class Retirement : uint8_t {
+  kByPeer,    // It has begun another, so it lives.
+  kBroken,    // A rail failed or fell silent, and the peer may well live.
+  kPeerLost,  // Silence on all rails, or connections refused time after time.
+};
 
 // The sender's earlier writes to this peer that are still running, ascending.
 // All its other earlier writes are over, and must land no more.
@@ -34,7 +46,7 @@ using LiveTransfers = std::vector<TransferId>;
 
 struct Control {
   LiveTransfers live;
-  bool retry = false;  // The first attempt went over a connection that broke.
+  bool retry = false;  // An earlier attempt went over a connection that broke.
   Token token{};
   uint64_t payload_bytes = 0;
   uint64_t chunk_bytes = 0;
@@ -68,6 +80,8 @@ struct Credit {
   absl::InlinedVector<uint64_t, 4> memories;
   // Of each chunk's tag, as far as the last that is not 0: see TagOf.
   std::vector<uint32_t> tag_salts;
+  // Where each chunk is awaited, likewise.
+  std::vector<uint32_t> rails;
 };
 
 struct Ready {
@@ -96,6 +110,9 @@ struct Extend {
 
 struct Ping {
   bool wants_reply = false;
+  // Its sender has had no answer on this rail, so it shows no more than that
+  // one direction works.
+  bool probe = false;
 };
 
 // A message of a later release.
@@ -111,6 +128,7 @@ struct Envelope {
   TransferId transfer = 0;
   std::string hello;
   MessageBody body;
+  uint32_t rail = 0;  // That carries it.
 };
 
 }  // namespace kvf

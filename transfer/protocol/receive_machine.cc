@@ -7,6 +7,17 @@
 #include "transfer/base/check.h"
 
 namespace kvf {
+namespace {
+
+// A credit leaves out the zeros at the end of such a list.
+void SetUnlessZero(std::vector<uint32_t>& values, size_t index,
+                   uint32_t value) {
+  if (value == 0) return;
+  values.resize(index);
+  values.push_back(value);
+}
+
+}  // namespace
 
 ReceiveActions ReceiveMachine::Start() {
   started_ = true;
@@ -24,29 +35,33 @@ ReceiveActions ReceiveMachine::OnValidated(const absl::Status& status,
 std::optional<uint64_t> ReceiveMachine::next_chunk() const {
   const uint64_t allowed =
       validated_ ? config_.plan.chunks() : config_.plan.header_chunks();
-  if (!started_ || !running() || next_chunk_ >= allowed ||
+  if (!started_ || !running() || pause_ || next_chunk_ >= allowed ||
       chunks_.size() >= config_.window)
     return std::nullopt;
+  if (chunks_.empty()) return next_chunk_;
+  // Later chunks of the last attempt are still being scattered.
+  if (chunks_.rbegin()->first > next_chunk_) return std::nullopt;
   // The sender refuses credits that run too far ahead of its oldest chunk.
-  if (!chunks_.empty() && next_chunk_ - chunks_.begin()->first >= kMaxWindow)
-    return std::nullopt;
+  if (next_chunk_ - chunks_.begin()->first >= kMaxWindow) return std::nullopt;
   return next_chunk_;
 }
 
-void ReceiveMachine::OnPosted(uint64_t memory, uint32_t tag_salt) {
+void ReceiveMachine::OnPosted(uint64_t memory, uint32_t tag_salt,
+                              uint32_t rail) {
   KVF_CHECK(next_chunk().has_value());
-  if (tag_salt != 0) {
-    unsent_credit_.tag_salts.resize(unsent_credit_.memories.size());
-    unsent_credit_.tag_salts.push_back(tag_salt);
-  }
-  unsent_credit_.memories.push_back(memory);
+  auto& memories = unsent_credit_.memories;
+  SetUnlessZero(unsent_credit_.tag_salts, memories.size(), tag_salt);
+  SetUnlessZero(unsent_credit_.rails, memories.size(), rail);
+  memories.push_back(memory);
   chunks_[next_chunk_++] = ChunkState::kPosted;
+  for (; arrived_ahead_.erase(next_chunk_) > 0; ++next_chunk_)
+    memories.push_back(kAlreadyArrived);
 }
 
 ReceiveActions ReceiveMachine::FlushCredits() {
   if (!running() || unsent_credit_.memories.empty()) return {};
   Credit credit = std::exchange(unsent_credit_, {.first_chunk = next_chunk_});
-  if (credit.first_chunk == 0) {
+  if (!std::exchange(answered_, true)) {
     actions_.emplace_back(action::Say{Ready{.credit = std::move(credit)}});
   } else {
     actions_.emplace_back(action::Say{std::move(credit)});
@@ -113,20 +128,59 @@ ReceiveActions ReceiveMachine::OnMessage(const MessageBody& message, Time now) {
 
 ReceiveActions ReceiveMachine::OnTimer(Time now) {
   ExpireIfDue(now);
+  if (pause_ && now >= pause_->until)
+    Fail(Annotate(pause_->cause, "the sender did not resume the write"), now);
   if (now >= settle_by_) Abandon();
   return Advance();
 }
 
 ReceiveActions ReceiveMachine::OnConnectionRetired(const absl::Status& cause,
-                                                   Time now) {
-  Stop(Annotate(cause, "while ", stage()), now);
+                                                   Retirement why, Time now) {
+  if (config_.resumes && running() && why != Retirement::kPeerLost) {
+    BeginPause(cause, now);
+  } else {
+    Stop(Annotate(cause, "while ", stage()), now);
+  }
   Abandon();
   return Advance();
+}
+
+bool ReceiveMachine::Resume(Time deadline) {
+  if (!std::exchange(pause_, std::nullopt)) return false;
+  // An extension may have been lost with the connection.
+  config_.deadline = std::max(config_.deadline, deadline);
+  return true;
+}
+
+Time ReceiveMachine::next_timer() const {
+  if (!running()) return settle_by_;
+  return std::min(config_.deadline, pause_ ? pause_->until : kNever);
 }
 
 ReceiveActions ReceiveMachine::Cancel(const absl::Status& cause, Time now) {
   Fail(cause, now);
   return Advance();
+}
+
+void ReceiveMachine::BeginPause(const absl::Status& cause, Time now) {
+  const auto awaited = [this](uint64_t chunk) {
+    const auto found = chunks_.find(chunk);
+    return found != chunks_.end() && found->second == ChunkState::kPosted;
+  };
+  uint64_t first_missing = next_chunk_;
+  for (const auto& [chunk, state] : chunks_) {
+    if (awaited(chunk)) first_missing = std::min(first_missing, chunk);
+  }
+  for (uint64_t chunk = first_missing; chunk < next_chunk_; ++chunk) {
+    if (!awaited(chunk)) arrived_ahead_.insert(chunk);
+  }
+  next_chunk_ = first_missing;
+  unsent_credit_.memories.clear();
+  unsent_credit_.tag_salts.clear();
+  unsent_credit_.rails.clear();
+  unsent_credit_.first_chunk = next_chunk_;
+  answered_ = false;
+  pause_ = {cause, now + config_.settle_timeout};
 }
 
 void ReceiveMachine::Release(uint64_t chunk) {
@@ -154,7 +208,7 @@ void ReceiveMachine::OnChunksCounted(uint64_t chunks_sent) {
 void ReceiveMachine::Fail(const absl::Status& cause, Time now) {
   if (!running()) return;
   Stop(cause, now);
-  if (unsent_credit_.first_chunk > 0) {
+  if (answered_) {
     actions_.emplace_back(action::Say{Abort{.cause = cause}});
   } else {
     actions_.emplace_back(action::Say{Ready{.refusal = cause}});

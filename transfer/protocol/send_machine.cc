@@ -7,6 +7,17 @@
 #include "transfer/base/check.h"
 
 namespace kvf {
+namespace {
+
+// A path that carries small messages and never a chunk would otherwise be tried
+// until the deadline, whose error names no cause.
+constexpr int kMostFruitlessAttempts = 8;
+
+uint32_t AtOrZero(const std::vector<uint32_t>& values, size_t index) {
+  return index < values.size() ? values[index] : 0;
+}
+
+}  // namespace
 
 SendActions SendMachine::Admit() {
   KVF_CHECK(running() && phase_ == Phase::kWaiting);
@@ -21,7 +32,8 @@ SendActions SendMachine::Admit() {
 
 std::optional<SendMachine::Fill> SendMachine::next_fill() const {
   if (!running() || chunks_.size() >= config_.window || credits_.empty() ||
-      credits_.begin()->first != next_fill_) {
+      credits_.begin()->first != next_fill_ || awaits_starting_point_ ||
+      chunks_.contains(next_fill_)) {
     return std::nullopt;
   }
   return credits_.begin()->second;
@@ -31,17 +43,20 @@ void SendMachine::BeginFill() {
   KVF_CHECK(next_fill().has_value());
   credits_.erase(next_fill_);
   chunks_[next_fill_++] = ChunkState::kFilling;
+  SkipWhatHasArrived();
 }
 
 SendActions SendMachine::OnFilled(uint64_t chunk, const absl::Status& status,
                                   Time now) {
-  KVF_CHECK(!reported_ && chunks_.at(chunk) == ChunkState::kFilling);
+  const bool stale = chunks_.at(chunk) == ChunkState::kStale;
+  KVF_CHECK(!reported_ && (stale || chunks_.at(chunk) == ChunkState::kFilling));
   chunks_.at(chunk) = ChunkState::kFilled;
   if (!running()) settle_by_ = now + config_.settle_timeout;
   if (!status.ok())
     Stop(Annotate(status, "while gathering"), Farewell::kAbort, now);
-  if (running() && config_.payload_rides) {
-    Announce(false);
+  const bool rides = running() && config_.payload_rides;
+  if (rides) Announce(false);
+  if (rides || stale) {
     chunks_.erase(chunk);
     actions_.emplace_back(action::Recycle{chunk});
   }
@@ -66,7 +81,7 @@ SendActions SendMachine::OnMessage(const MessageBody& message, Time now) {
   std::visit(
       absl::Overload{
           [&](const Ready& ready) {
-            if (ready.refusal.ok()) return OnCredit(ready.credit, now);
+            if (ready.refusal.ok()) return OnReady(ready.credit, now);
             Stop(Annotate(ready.refusal, "the receiver refused the write"),
                  Farewell::kNothing, now);
           },
@@ -92,6 +107,10 @@ SendActions SendMachine::OnTimer(Time now) {
 
 SendActions SendMachine::OnConnectionRetired(const absl::Status& cause,
                                              Retirement why, Time now) {
+  if (config_.resumes && why != Retirement::kPeerLost) {
+    if (phase_ >= Phase::kAnnounced) BeginNextAttempt(cause, now);
+    return Advance();
+  }
   if (running() && why != Retirement::kPeerLost) {
     if (phase_ < Phase::kAnnounced) return {};
     if (phase_ == Phase::kAnnounced &&
@@ -124,11 +143,58 @@ Time SendMachine::next_timer() const {
   return running() ? config_.deadline : settle_by_;
 }
 
+void SendMachine::BeginNextAttempt(const absl::Status& cause, Time now) {
+  std::erase_if(chunks_, [&](auto& entry) {
+    auto& [chunk, state] = entry;
+    if (state == ChunkState::kOnWire)
+      actions_.emplace_back(action::Quarantine{chunk});
+    if (state == ChunkState::kFilled)
+      actions_.emplace_back(action::Recycle{chunk});
+    return state == ChunkState::kOnWire || state == ChunkState::kFilled;
+  });
+  for (auto& [chunk, state] : chunks_) state = ChunkState::kStale;
+  credits_.clear();
+  if (!config_.payload_rides) {
+    if (next_fill_ > attempt_began_at_) ++fruitless_attempts_;
+    next_fill_ = chunks_sent_ = 0;
+    awaits_starting_point_ = true;
+  }
+
+  if (fruitless_attempts_ >= kMostFruitlessAttempts) {
+    Stop(Annotate(cause, "no chunk got through in ", kMostFruitlessAttempts,
+                  " attempts"),
+         Farewell::kAbort, now);
+  }
+  if (running()) return Announce(true);
+  // The receiver would wait for the write to resume.
+  if (awaits_ack_) actions_.emplace_back(action::Say{Abort{true, *outcome_}});
+}
+
+void SendMachine::OnReady(const Credit& credit, Time now) {
+  if (running() && std::exchange(awaits_starting_point_, false)) {
+    if (credit.first_chunk > most_sent_) return Disbelieve(now);
+    if (credit.first_chunk > attempt_began_at_) fruitless_attempts_ = 0;
+    attempt_began_at_ = next_fill_ = chunks_sent_ = credit.first_chunk;
+    credits_.erase(credits_.begin(), credits_.lower_bound(next_fill_));
+  }
+  OnCredit(credit, now);
+}
+
+void SendMachine::SkipWhatHasArrived() {
+  while (config_.resumes && !credits_.empty() &&
+         credits_.begin()->first == next_fill_ &&
+         credits_.begin()->second.peer_memory == kAlreadyArrived) {
+    credits_.erase(next_fill_++);
+  }
+}
+
 void SendMachine::OnCredit(const Credit& credit, Time now) {
   if (!running() || credit.memories.empty()) return;
   const uint64_t end = credit.first_chunk + credit.memories.size();
+  const auto unknown = [this](uint32_t rail) { return rail >= config_.rails; };
   if (config_.payload_rides || end > config_.plan.chunks() ||
-      end > chunks_sent_ + kMaxWindow) {
+      end > most_sent_ + kMaxWindow || credits_.size() > kMaxWindow ||
+      std::ranges::any_of(credit.rails, unknown)) {
     return Stop(Error(KVF_CORRUPTED, "the receiver credited chunk ", end - 1,
                       ", which is not due"),
                 Farewell::kAbort, now);
@@ -136,19 +202,25 @@ void SendMachine::OnCredit(const Credit& credit, Time now) {
   for (uint64_t chunk = std::max(credit.first_chunk, next_fill_); chunk < end;
        ++chunk) {
     const size_t i = chunk - credit.first_chunk;
+    if (config_.resumes && credit.memories[i] == kAlreadyArrived &&
+        chunk >= most_sent_)
+      return Disbelieve(now);
     credits_.try_emplace(
-        chunk, Fill{chunk, credit.memories[i],
-                    i < credit.tag_salts.size() ? credit.tag_salts[i] : 0});
+        chunk, Fill{chunk, credit.memories[i], AtOrZero(credit.tag_salts, i),
+                    AtOrZero(credit.rails, i)});
   }
+  if (!awaits_starting_point_) SkipWhatHasArrived();
+}
+
+void SendMachine::Disbelieve(Time now) {
+  Stop(Error(KVF_CORRUPTED, "the receiver claimed chunks that were not sent"),
+       Farewell::kAbort, now);
 }
 
 void SendMachine::OnResult(Time now) {
-  if (config_.payload_rides || chunks_sent_ == config_.plan.chunks()) {
-    Stop(absl::OkStatus(), Farewell::kNothing, now);
-  } else {
-    Stop(Error(KVF_CORRUPTED, "the receiver claimed chunks that were not sent"),
-         Farewell::kAbort, now);
-  }
+  if (!config_.payload_rides && most_sent_ < config_.plan.chunks())
+    return Disbelieve(now);
+  Stop(absl::OkStatus(), Farewell::kNothing, now);
 }
 
 void SendMachine::OnAbort(const Abort& abort, Time now) {
@@ -191,17 +263,22 @@ const char* SendMachine::stage() const {
 
 SendActions SendMachine::Advance() {
   if (running()) {
-    for (auto next = chunks_.find(chunks_sent_);
-         next != chunks_.end() && next->second == ChunkState::kFilled; ++next) {
+    for (; chunks_sent_ < next_fill_ && !config_.payload_rides;
+         ++chunks_sent_) {
+      const auto next = chunks_.find(chunks_sent_);
+      if (next == chunks_.end()) continue;  // It was skipped.
+      if (next->second != ChunkState::kFilled) break;
       next->second = ChunkState::kOnWire;
-      actions_.emplace_back(action::Transmit{chunks_sent_++});
+      actions_.emplace_back(action::Transmit{chunks_sent_});
+      most_sent_ = std::max(most_sent_, chunks_sent_ + 1);
     }
     return std::exchange(actions_, {});
   }
 
   bool filling = false;
   std::erase_if(chunks_, [&](const auto& entry) {
-    filling = filling || entry.second == ChunkState::kFilling;
+    filling = filling || entry.second == ChunkState::kFilling ||
+              entry.second == ChunkState::kStale;
     if (entry.second == ChunkState::kFilled)
       actions_.emplace_back(action::Recycle{entry.first});
     return entry.second == ChunkState::kFilled;

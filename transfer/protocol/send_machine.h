@@ -11,19 +11,15 @@
 
 namespace kvf {
 
-// Why a generation of the connection to a peer ended.
-enum class Retirement : uint8_t {
-  kByPeer,    // It has begun another, so it lives.
-  kBroken,    // A transport error, which may be only a stale connection.
-  kPeerLost,  // Silence, or a second error in a row.
-};
-
 // The sending side of one write. It has no I/O and no clock.
 //
 // A chunk is credited, filled, transmitted in order, and completed. Every
 // failure leaves through Stop(): the outcome follows once the fills have
 // drained, and the machine then stays until it knows what became of its
 // buffers.
+//
+// A write that resumes makes one attempt in each generation of its connections.
+// An attempt begins where READY says, and skips the chunks that have arrived.
 class SendMachine {
  public:
   struct Config {
@@ -32,12 +28,15 @@ class SendMachine {
     size_t window = 1;
     Time deadline;
     Duration settle_timeout{};
+    bool resumes = false;
+    size_t rails = 1;
   };
 
   struct Fill {
     uint64_t chunk;
     uint64_t peer_memory;
     uint32_t tag_salt;
+    uint32_t rail;
   };
 
   explicit SendMachine(const Config& config) : config_(config) {}
@@ -52,8 +51,9 @@ class SendMachine {
   SendActions OnTransmitted(uint64_t chunk, Time now);
   SendActions OnMessage(const MessageBody& message, Time now);
   SendActions OnTimer(Time now);
-  // Nothing more will be heard of what was sent. A write that has had no answer
-  // is announced again: after a break once, and whenever the peer has moved on.
+  // Nothing more will be heard of what was sent. Unless the peer is lost, a
+  // write that resumes is announced again. Any other is only if it has had no
+  // answer: after a break once, and whenever the peer has moved on.
   SendActions OnConnectionRetired(const absl::Status& cause, Retirement why,
                                   Time now);
   SendActions Cancel(const absl::Status& cause, Time now);
@@ -69,11 +69,20 @@ class SendMachine {
 
  private:
   enum class Phase : uint8_t { kWaiting, kAdmitted, kAnnounced, kAnswered };
-  enum class ChunkState : uint8_t { kFilling, kFilled, kOnWire };
+  enum class ChunkState : uint8_t {
+    kFilling,
+    kFilled,
+    kOnWire,
+    kStale,  // Still filling, for an attempt that is over.
+  };
   // What the receiver must still be told.
   enum class Farewell : uint8_t { kNothing, kAbort, kAbortAck };
 
+  void BeginNextAttempt(const absl::Status& cause, Time now);
+  void OnReady(const Credit& credit, Time now);
+  void SkipWhatHasArrived();
   void OnCredit(const Credit& credit, Time now);
+  void Disbelieve(Time now);
   void OnResult(Time now);
   void OnAbort(const Abort& abort, Time now);
   void Announce(bool retry);
@@ -90,7 +99,11 @@ class SendMachine {
   std::map<uint64_t, Fill> credits_;
   std::map<uint64_t, ChunkState> chunks_;
   uint64_t next_fill_ = 0;
-  uint64_t chunks_sent_ = 0;
+  uint64_t chunks_sent_ = 0;  // Or skipped, in this attempt.
+  uint64_t most_sent_ = 0;    // In any attempt.
+  uint64_t attempt_began_at_ = 0;
+  bool awaits_starting_point_ = false;
+  int fruitless_attempts_ = 0;
 
   std::optional<absl::Status> outcome_;
   bool reported_ = false;

@@ -2,6 +2,7 @@
 #define KVFERRY_TRANSFER_PROTOCOL_TRANSFER_LEDGER_H_
 
 #include <algorithm>
+#include <optional>
 
 #include "transfer/protocol/messages.h"
 
@@ -25,14 +26,31 @@ class TransferLedger {
     }
     overtaken_ = std::move(overtaken);
     highest_ = id;
+    std::erase_if(outcomes_, [&](const auto& entry) {
+      return !std::ranges::binary_search(live, entry.first);
+    });
     return true;
+  }
+
+  // The sender may never hear an outcome, and ask again. It is kept until a
+  // later write shows that the sender is done with this one.
+  void NoteOutcome(TransferId id, absl::Status outcome) {
+    outcomes_.emplace_back(id, std::move(outcome));
+  }
+  std::optional<absl::Status> OutcomeOf(TransferId id) const {
+    const auto found = std::ranges::find(outcomes_, id, &Outcome::first);
+    if (found == outcomes_.end()) return std::nullopt;
+    return found->second;
   }
 
   TransferId highest() const { return highest_; }
 
  private:
+  using Outcome = std::pair<TransferId, absl::Status>;
+
   TransferId highest_;
   LiveTransfers overtaken_;  // Live, below `highest_`, and not yet seen.
+  std::vector<Outcome> outcomes_;
 };
 
 }  // namespace kvf

@@ -19,6 +19,8 @@ class MemorySource {
   // Maps a buffer that a neighbour shared.
   virtual absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(
       const UniqueFd& memfd) = 0;
+  // How many buffers the kernel would not place on the preferred NUMA node.
+  virtual uint64_t bindings_denied() const { return 0; }
 };
 
 }  // namespace kvf

@@ -83,13 +83,15 @@ UniqueFd MakeMemfd(size_t bytes) {
   return fd;
 }
 
-void PreferNumaNode(void* data, size_t bytes, int node) {
+// Returns false if the kernel refuses.
+bool PreferNumaNode(void* data, size_t bytes, int node) {
   constexpr int kPreferred = 1;  // MPOL_PREFERRED, without libnuma.
   constexpr int kNodes = 1024;
-  if (node < 0 || node >= kNodes) return;
+  if (node < 0 || node >= kNodes) return true;
   std::array<uint64_t, kNodes / 64> mask{};
   mask[node / 64] = uint64_t{1} << node % 64;
-  syscall(SYS_mbind, data, bytes, kPreferred, mask.data(), kNodes + 1, 0);
+  return syscall(SYS_mbind, data, bytes, kPreferred, mask.data(), kNodes + 1,
+                 0) == 0;
 }
 
 // A transport that needs pinned pages pins them itself, and fails there.
@@ -123,7 +125,12 @@ absl::StatusOr<std::shared_ptr<StagingMemory>> PinnedMemorySource::Allocate(
   // After a fork, copy-on-write would part these pages from the NIC's.
   madvise(data, bytes, MADV_DONTFORK);
   madvise(data, bytes, MADV_HUGEPAGE);
-  PreferNumaNode(data, bytes, node_);
+  if (!PreferNumaNode(data, bytes, node_) && bindings_denied_++ == 0) {
+    Log(KVF_LOG_WARNING, "cannot place staging on NUMA node ", node_.load(),
+        " (mbind: ", ErrnoText(errno),
+        "), so copies may cross sockets. In a container, add the "
+        "capability SYS_NICE");
+  }
   Pin(data, bytes, page);
   return mapping;
 }

@@ -14,12 +14,14 @@ class PinnedMemorySource final : public MemorySource {
       size_t bytes, bool shareable) override;
   absl::StatusOr<std::shared_ptr<StagingMemory>> MapShared(
       const UniqueFd& memfd) override;
+  uint64_t bindings_denied() const override { return bindings_denied_; }
 
   // Later buffers go on this NUMA node if it has room. Negative means any.
   void PreferNode(int node) { node_ = node; }
 
  private:
   std::atomic<int> node_ = -1;
+  std::atomic<uint64_t> bindings_denied_ = 0;
 };
 
 }  // namespace kvf

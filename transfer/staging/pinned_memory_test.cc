@@ -73,6 +73,15 @@ TEST(PinnedMemory, RefusesAFileThatThePeerCouldShrink) {
                     KVF_CORRUPTED, "not sealed"));
 }
 
+TEST(PinnedMemory, CountsEachBufferThatCannotGoOnItsNode) {
+  PinnedMemorySource source;
+  EXPECT_TRUE(source.Allocate(kBytes, false).ok());
+  EXPECT_EQ(source.bindings_denied(), 0);
+  source.PreferNode(1000);  // No host has it.
+  for (int i = 0; i < 2; ++i) EXPECT_TRUE(source.Allocate(kBytes, false).ok());
+  EXPECT_EQ(source.bindings_denied(), 2);
+}
+
 TEST(PinnedMemory, SaysWhenItCannotMap) {
   EXPECT_TRUE(Fails(PinnedMemorySource().Allocate(size_t{1} << 60, false),
                     KVF_RESOURCE_EXHAUSTED, "cannot map"));

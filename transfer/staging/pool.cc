@@ -77,6 +77,15 @@ absl::StatusOr<Lease> Pool::Acquire(const std::shared_ptr<BufferDomain>& domain,
   return lease;
 }
 
+bool Pool::IsCheapToAcquire(const std::shared_ptr<BufferDomain>& domain) const {
+  const auto found =
+      std::ranges::find(domains_, domain, &DomainBuffers::domain);
+  if (found == domains_.end() || !found->idle.empty()) return true;
+  // One that has next to none must get its share.
+  return found->failure.ok() &&
+         (HasRoom() || found->in_use + found->coming < 2);
+}
+
 void Pool::ReplaceStalled(size_t stalled) {
   KVF_CHECK(stalled <= in_use_);
   stalled_ = stalled;
@@ -199,15 +208,17 @@ bool Pool::EvictIdle(size_t room_wanted) {
   const auto fits = [&] {
     return allocated() + coming_ + room_wanted <= limit();
   };
-  while (idle_ > 0 && !fits()) {
-    DomainBuffers& richest = *std::ranges::max_element(
-        domains_, {},
-        [](const DomainBuffers& buffers) { return buffers.idle.size(); });
-    Dispose(std::move(richest.idle.front()), false);
-    richest.idle.erase(richest.idle.begin());
-    --idle_;
-  }
+  while (idle_ > 0 && !fits()) EvictFromRichest();
   return fits();
+}
+
+void Pool::EvictFromRichest() {
+  DomainBuffers& richest = *std::ranges::max_element(
+      domains_, {},
+      [](const DomainBuffers& buffers) { return buffers.idle.size(); });
+  Dispose(std::move(richest.idle.front()), false);
+  richest.idle.erase(richest.idle.begin());
+  --idle_;
 }
 
 void Pool::Grow(DomainBuffers& buffers) {
@@ -241,6 +252,12 @@ void Pool::AddBuffer(const std::shared_ptr<BufferDomain>& domain,
   if (!domain->open() || !HasRoom()) return;
   const absl::StatusOr<uint64_t> id =
       memory.ok() ? domain->Register(**memory) : memory.status();
+  // Other domains' idle buffers may be all that `ulimit -l` allows.
+  if (!id.ok() && memory.ok() && idle_ > 0 && buffers.idle.empty() &&
+      buffers.in_use == 0) {
+    EvictFromRichest();
+    return hooks_.changed();
+  }
   buffers.failure = id.status();
   if (!id.ok()) {
     retry_at_ = hooks_.now() + kRetryAfterFailure;

@@ -61,6 +61,9 @@ class Pool {
   // `expects_a_return`, of a buffer that has not stalled.
   absl::StatusOr<Lease> Acquire(const std::shared_ptr<BufferDomain>& domain,
                                 bool expects_a_return = false);
+  // Whether Acquire need not take a buffer from a domain that is using its own.
+  // Moving one means pinning and registering another.
+  bool IsCheapToAcquire(const std::shared_ptr<BufferDomain>& domain) const;
   // So many of the leased buffers are not coming back soon. As far as the spare
   // ones allow, others may be made in their place.
   void ReplaceStalled(size_t stalled);
@@ -106,6 +109,7 @@ class Pool {
   bool HasRoom() const { return allocated() + coming_ < limit(); }
   void DropFromQuarantine();
   bool EvictIdle(size_t room_wanted);
+  void EvictFromRichest();
   void Grow(DomainBuffers& buffers);
   void AddBuffer(const std::shared_ptr<BufferDomain>& domain,
                  absl::StatusOr<std::shared_ptr<StagingMemory>> memory);

@@ -242,6 +242,27 @@ TEST_F(PoolTest, InAShortageFailsOnlyThoseWhoExpectNoBufferBack) {
   EXPECT_TRUE(Fails(pool_->Acquire(domain_), KVF_RESOURCE_EXHAUSTED));
 }
 
+TEST_F(PoolTest, GivesUpAnIdleBufferForADomainThatCanRegisterNone) {
+  Open(4, 4);
+  Take().value().Recycle();
+  domain_ = std::make_shared<FakeDomain>();
+  domain_->failure = Error(KVF_RESOURCE_EXHAUSTED, "ulimit -l");
+  EXPECT_FALSE(Take().value());
+  EXPECT_EQ(pool_->allocated(), 0);
+  EXPECT_TRUE(Fails(Take(), KVF_RESOURCE_EXHAUSTED));
+}
+
+TEST_F(PoolTest, CallsItDearToMoveABufferToADomainThatHasItsShare) {
+  Open(3, 3);
+  const auto other = domain_;
+  Take().value().Recycle();
+  domain_ = std::make_shared<FakeDomain>();
+  const Lease held[] = {Take().value(), Take().value()};
+  EXPECT_FALSE(pool_->IsCheapToAcquire(domain_));
+  EXPECT_TRUE(pool_->IsCheapToAcquire(other));
+  EXPECT_TRUE(pool_->IsCheapToAcquire(std::make_shared<FakeDomain>()));
+}
+
 TEST_F(PoolTest, CondemnsWhatIsStillQuarantinedAsItCloses) {
   Open(1, 1);
   Lose(1);

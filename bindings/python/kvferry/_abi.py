@@ -108,6 +108,11 @@ class Stats(Sized):
         ("live_sessions", c_uint64),
         ("orphaned_requests", c_uint64),
         ("tombstones", c_uint64),
+        ("rails_up", c_uint64),
+        ("rails_down", c_uint64),
+        ("writes_resumed", c_uint64),
+        ("rdma_fallbacks", c_uint64),
+        ("numa_bindings_denied", c_uint64),
     )
 
 

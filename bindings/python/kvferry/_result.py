@@ -82,6 +82,11 @@ class Stats:
     live_sessions: int
     orphaned_requests: int
     tombstones: int
+    rails_up: int = 0
+    rails_down: int = 0
+    writes_resumed: int = 0
+    rdma_fallbacks: int = 0
+    numa_bindings_denied: int = 0
 
 
 def read_stats(read: Callable[[int, abi.Stats], object], handle: int) -> Stats:

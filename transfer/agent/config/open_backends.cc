@@ -1,5 +1,8 @@
 #include "transfer/agent/config/open_backends.h"
 
+#include <algorithm>
+#include <cstdlib>
+#include <iterator>
 #include <string>
 #include <utility>
 
@@ -12,9 +15,13 @@
 namespace kvf {
 namespace {
 
-absl::StatusOr<std::vector<BackendDescription>> Wanted(const Options& options) {
-  if (options.backends.empty()) return DiscoverBackends();
+absl::StatusOr<std::vector<BackendDescription>> Wanted(
+    const Options& options, const HostDevices& host) {
   std::vector<BackendDescription> wanted;
+  if (options.backends.empty()) {
+    KVF_ASSIGN_OR_RETURN(wanted, DiscoverBackends());
+    PreferForDevices(wanted, host);
+  }
   for (const std::string& name : options.backends) {
     absl::StatusOr<BackendDescription> backend = DescribeBackend(name);
     KVF_RETURN_IF_ERROR(Annotate(backend.status(), "option backend=",
@@ -34,19 +41,79 @@ absl::StatusOr<std::unique_ptr<Backend>> Open(const BackendDescription& backend,
   return OpenBackend(backend, config);
 }
 
+bool OperatorChoosesDevices(const BackendDescription& backend) {
+  return std::ranges::any_of(backend.device_variables,
+                             [](const std::string& name) {
+                               return secure_getenv(name.c_str()) != nullptr;
+                             });
+}
+
+// Never empty. If none of the default devices opens, the backend chooses.
+absl::StatusOr<std::vector<NamedBackend>> OpenOnDevices(
+    const BackendDescription& backend, const BackendConfig& config,
+    const std::vector<RailDevice>& devices, bool named) {
+  const bool has_rails = backend.reaches_other_hosts &&
+                         (named || !OperatorChoosesDevices(backend));
+  std::vector<NamedBackend> opened;
+  std::vector<absl::Status> faults;
+  for (const RailDevice& device :
+       has_rails ? devices : std::vector<RailDevice>()) {
+    BackendConfig own = config;
+    own.host = device.host;
+    own.rdma_port = device.rdma_port;
+    absl::StatusOr<std::unique_ptr<Backend>> instance = Open(backend, own);
+    if (instance.ok()) {
+      opened.push_back({backend.name, *std::move(instance), device.network});
+      continue;
+    }
+    faults.push_back(Annotate(instance.status(), "device ", device.name));
+    if (IsShortage(faults.back())) return faults.back();
+  }
+  if (opened.empty() && named && !faults.empty()) return faults.front();
+  for (const absl::Status& fault : faults) {
+    Log(named ? KVF_LOG_WARNING : KVF_LOG_INFO, "backend ", backend.name,
+        " goes without ", fault.message());
+  }
+  if (!opened.empty()) return opened;
+  KVF_ASSIGN_OR_RETURN(std::unique_ptr<Backend> instance,
+                       Open(backend, config));
+  opened.push_back({backend.name, std::move(instance)});
+  return opened;
+}
+
 }  // namespace
 
+void PreferForDevices(std::vector<BackendDescription>& backends,
+                      const HostDevices& host) {
+  const auto suits_a_port = [&](const BackendDescription& backend) {
+    return std::ranges::any_of(host.nearest_ports, [&](const RdmaPort& port) {
+      return std::ranges::count(backend.preferred_for_drivers, port.driver) > 0;
+    });
+  };
+  std::stable_partition(
+      std::ranges::find_if(backends, &BackendDescription::reaches_other_hosts),
+      backends.end(), suits_a_port);
+}
+
 absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
-    const Options& options, const BackendConfig& config) {
-  KVF_ASSIGN_OR_RETURN(const auto wanted, Wanted(options));
+    const Options& options, const BackendConfig& config,
+    const HostDevices& host) {
+  KVF_ASSIGN_OR_RETURN(const auto wanted, Wanted(options, host));
+  const bool named = !options.devices.empty();
+  KVF_ASSIGN_OR_RETURN(const std::vector<RailDevice> devices,
+                       named ? host.Named(options.devices) : host.Defaults());
   std::vector<NamedBackend> opened;
+  std::vector<NamedBackend> on_further_devices;
   std::vector<std::string> faults;
   bool has_rdma = false;
   for (const BackendDescription& described : wanted) {
     const std::string& name = described.name;
-    absl::StatusOr<std::unique_ptr<Backend>> backend = Open(described, config);
+    absl::StatusOr<std::vector<NamedBackend>> backend =
+        OpenOnDevices(described, config, devices, named);
     if (backend.ok()) {
-      opened.push_back({name, *std::move(backend)});
+      opened.push_back(std::move(backend->front()));
+      std::move(backend->begin() + 1, backend->end(),
+                std::back_inserter(on_further_devices));
       has_rdma |= described.reaches_other_hosts && described.can_use_rdma;
     } else if (options.backends.empty() && !IsShortage(backend.status())) {
       // A shortage passes, but the rank would lack the backend for life.
@@ -65,6 +132,7 @@ absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
                  "require_rdma is set, and no backend has RDMA. ",
                  absl::StrJoin(faults, ". "));
   }
+  std::ranges::move(on_further_devices, std::back_inserter(opened));
   return opened;
 }
 

@@ -4,14 +4,22 @@
 #include <vector>
 
 #include "transfer/agent/config/options.h"
+#include "transfer/agent/config/rail_devices.h"
 #include "transfer/backends/backend.h"
+#include "transfer/backends/description.h"
 
 namespace kvf {
 
-// Opens the backends that `options` ask for, in order of preference. A name
-// that no backend has is KVF_INVALID_ARGUMENT.
+// Opens the backends that `options` ask for, once for each of their devices, in
+// the order of AgentInfo::backends. A name that no backend has is
+// KVF_INVALID_ARGUMENT.
 absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
-    const Options& options, const BackendConfig& config);
+    const Options& options, const BackendConfig& config,
+    const HostDevices& host);
+
+// Reorders those of `auto` for the host's adapters.
+void PreferForDevices(std::vector<BackendDescription>& backends,
+                      const HostDevices& host);
 
 }  // namespace kvf
 

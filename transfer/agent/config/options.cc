@@ -80,6 +80,17 @@ absl::Status SetBackends(Options& options, std::string_view text) {
   return absl::OkStatus();
 }
 
+absl::Status SetDevices(Options& options, std::string_view text) {
+  options.devices =
+      absl::StrSplit(text, absl::ByAnyChar(", \t"), absl::SkipEmpty());
+  if (options.devices.size() == 1 &&
+      absl::EqualsIgnoreCase(options.devices[0], "auto"))
+    options.devices.clear();
+  return options.devices.size() > kMaxDevices
+             ? Invalid("the most is ", kMaxDevices, " devices")
+             : absl::OkStatus();
+}
+
 absl::Status SetCopyThreads(Options& options, std::string_view text) {
   options.copy_threads.reset();
   if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "auto"))
@@ -101,6 +112,7 @@ constexpr struct Known {
   Setter set;
 } kKnown[] = {
     {"backend", SetBackends},
+    {"devices", SetDevices},
     {"listen", SetText<&Options::listen>},
     {"advertise", SetText<&Options::advertise>},
     {"instance", SetInstance},

@@ -16,6 +16,7 @@ namespace kvf {
 
 struct Options {
   std::vector<std::string> backends;  // Empty means auto.
+  std::vector<std::string> devices;   // Likewise.
   std::string listen = "127.0.0.1:0";
   std::string advertise;
   std::string instance;

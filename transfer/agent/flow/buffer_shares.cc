@@ -8,11 +8,13 @@
 
 namespace kvf {
 
-void BufferShares::AddPeer(Incarnation id, const std::string& host, Time now) {
+void BufferShares::AddPeer(Incarnation id, const std::string& host,
+                           size_t rails, Time now) {
   Peer& peer = peers_[id];
   KVF_CHECK(peer.host == nullptr);
   peer.host_name = host;
   peer.host = &hosts_[host];
+  peer.window = limits_.WindowOver(rails);
   peer.heard = now;
   ++peer.host->peers;
 }
@@ -62,7 +64,7 @@ bool BufferShares::SetWaiting(FlowId id, bool waiting) {
 
 void BufferShares::NoteTaken(FlowId id, Time now) {
   const Flows::iterator flow = flows_.at(id);
-  KVF_CHECK(!flow->stalled && flow->held < limits_.window);
+  KVF_CHECK(!flow->stalled && flow->held < flow->peer->window);
   if (flow->held == 0) flow->progressed = now;
   Update(flow, flow->held + 1, false);
   flow->turn = ++last_turn_;
@@ -164,7 +166,7 @@ bool BufferShares::MayTake(const Flow& flow, size_t free, bool yield) const {
     return false;
   // More only fill the pipe. Beyond two windows they would just lengthen its
   // queue and cool the CPU's cache.
-  if (flow.held > 0 && holding.moving >= 2 * limits_.window) return false;
+  if (flow.held > 0 && holding.moving >= 2 * peer.window) return false;
   // Beyond its fair share, a peer leaves at least as many as it holds.
   return peer.moving < std::max(FairShare(peer), free);
 }

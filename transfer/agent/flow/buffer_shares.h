@@ -24,7 +24,8 @@ class BufferShares {
  public:
   explicit BufferShares(const FlowLimits& limits) : limits_(limits) {}
 
-  void AddPeer(Incarnation peer, const std::string& host, Time now);
+  void AddPeer(Incarnation peer, const std::string& host, size_t rails,
+               Time now);
   // It has no flows left.
   void RemovePeer(Incarnation peer);
   // Returns whether that lets a waiting flow have what it could not before.
@@ -74,6 +75,7 @@ class BufferShares {
   struct Peer : Standing {
     std::string host_name;
     Host* host = nullptr;
+    size_t window = 0;
     Time heard;
     // Capped flows keep a credit idle for long, so they have a share apart.
     Holding uncapped;

@@ -39,6 +39,9 @@ class Dispatcher {
     void SetWaiting(bool waiting);
     // From inside TakeBuffer(). As Pool::Acquire.
     absl::StatusOr<Lease> Acquire(const std::shared_ptr<BufferDomain>& domain);
+    bool IsCheapToAcquire(const std::shared_ptr<BufferDomain>& domain) const {
+      return dispatcher_.PoolOf(supply_)->IsCheapToAcquire(domain);
+    }
     void NoteTaken();
     void NoteReturned();
 
@@ -53,8 +56,9 @@ class Dispatcher {
   const FlowLimits& limits() const { return policy_.limits(); }
 
   // These are as in FlowPolicy.
-  void AddPeer(Incarnation peer, const std::string& host, size_t slots) {
-    policy_.AddPeer(peer, host, slots, reactor_.now());
+  void AddPeer(Incarnation peer, const std::string& host, size_t slots,
+               size_t rails) {
+    policy_.AddPeer(peer, host, slots, rails, reactor_.now());
   }
   void RemovePeer(Incarnation peer) { policy_.RemovePeer(peer); }
   void Hear(Incarnation peer) { due_ |= policy_.Hear(peer, reactor_.now()); }
@@ -62,7 +66,7 @@ class Dispatcher {
     return policy_.CheckRoomForIncoming(peer);
   }
 
-  // For a peer that holds `held` already. An empty lease means "not now".
+  // For a rail that holds `held` already. An empty lease means "not now".
   absl::StatusOr<Lease> AcquireControlBuffer(
       Incarnation peer, size_t held,
       const std::shared_ptr<BufferDomain>& domain);

@@ -46,10 +46,15 @@ struct FlowLimits {
   // `options` are settled.
   static FlowLimits From(const Options& options);
 
+  // Of one write to a peer with so many rails.
+  size_t WindowOver(size_t rails) const {
+    return std::min(window * rails, kMaxWindow);
+  }
+
   size_t buffers = 0;
   // For quarantine, and for replacing the buffers of stalled flows.
   size_t spare_buffers = 0;
-  size_t window = 0;
+  size_t window = 0;  // For each rail.
   size_t peer_share = 0;
   // A flow that holds buffers and returns none for this long has stalled.
   Duration stall_time{};

@@ -22,11 +22,11 @@ FlowPolicy::FlowPolicy(const FlowLimits& limits)
       long_lists_(limits.long_list_bytes) {}
 
 void FlowPolicy::AddPeer(Incarnation peer, const std::string& host,
-                         size_t slots, Time now) {
+                         size_t slots, size_t rails, Time now) {
   if (slots_changed_.capacity() <= peers_.size())
     slots_changed_.reserve(2 * peers_.size() + 1);
   peers_.emplace(peer, Peer{SlotQueue(slots), slots * kIncomingWritesPerSlot});
-  for (BufferShares& shares : shares_) shares.AddPeer(peer, host, now);
+  for (BufferShares& shares : shares_) shares.AddPeer(peer, host, rails, now);
 }
 
 void FlowPolicy::RemovePeer(Incarnation peer) {
@@ -127,7 +127,7 @@ Time FlowPolicy::next_change() const {
   return next;
 }
 
-// Every peer can always have one, so no number of lost peers mutes the rest.
+// Every rail can always have one, so no number of lost peers mutes the rest.
 bool FlowPolicy::MayTakeControlBuffer(Incarnation peer, size_t held,
                                       size_t in_use, Time now) const {
   if (held == 0) return true;

@@ -28,7 +28,7 @@ class FlowPolicy {
 
   // `slots` is how many writes each side of the pair may announce at once.
   void AddPeer(Incarnation peer, const std::string& host, size_t slots,
-               Time now);
+               size_t rails, Time now);
   // It has no flows left.
   void RemovePeer(Incarnation peer);
   // The peer showed life. Returns whether buffers are due to be dealt again.
@@ -63,7 +63,7 @@ class FlowPolicy {
   // When time alone may let a waiting flow be served.
   Time next_change() const;
 
-  // Whether a peer with `held` of the `in_use` control buffers may have more.
+  // Whether a rail with `held` of the `in_use` control buffers may have more.
   bool MayTakeControlBuffer(Incarnation peer, size_t held, size_t in_use,
                             Time now) const;
 

@@ -33,7 +33,7 @@ class Policy : public testing::TestWithParam<bool> {
   };
 
   Incarnation AddPeer(const std::string& host = "host") {
-    policy_.AddPeer(++last_peer_, host, kManyWritesPerPeer, now_);
+    policy_.AddPeer(++last_peer_, host, kManyWritesPerPeer, 1, now_);
     answering_.insert(last_peer_);
     return last_peer_;
   }

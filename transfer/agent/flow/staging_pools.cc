@@ -25,7 +25,7 @@ Pool::Config DataPoolConfig(const Options& options) {
 Pool::Config ControlPoolConfig() {
   constexpr size_t kShared = FlowLimits().shared_control_buffers;
   return {.buffer_bytes = kControlBufferBytes,
-          .capacity = kMaxPeers + kShared,
+          .capacity = kMaxPeers * kMaxRails + kShared,
           .spare = kShared,
           .quarantine_ttl = std::chrono::milliseconds(10),
           .most_idle = kShared};

@@ -9,17 +9,15 @@
 namespace kvf {
 
 PairTerms PairTerms::Between(const Identity& self, const AgentInfo& peer,
-                             const std::string& backend) {
-  const auto entry_of = [&](const AgentInfo& info) {
-    return std::ranges::find(info.backends, backend,
-                             &AgentInfo::BackendAddress::name);
-  };
-  const uint64_t longest = std::min(entry_of(self.info)->max_message_bytes,
-                                    entry_of(peer)->max_message_bytes);
+                             const std::vector<RailPair>& rails) {
+  uint64_t longest = UINT64_MAX;
+  for (const auto [ours, theirs] : rails) {
+    longest = std::min({longest, self.info.backends[ours].max_message_bytes,
+                        peer.backends[theirs].max_message_bytes});
+  }
   PairTerms terms{
       .features = Features::FromNames(self.info.features) &
                   Features::FromNames(peer.features),
-      .peer_address = entry_of(peer)->address,
       .chunk_bytes = std::min({self.info.chunk_bytes, peer.chunk_bytes,
                                longest - kChunkOverheadBytes}),
       .checksum = self.info.checksum || peer.checksum,

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "transfer/agent/link/identity.h"
+#include "transfer/agent/link/rail_pairs.h"
 #include "transfer/protocol/features.h"
 
 namespace kvf {
@@ -13,12 +14,13 @@ namespace kvf {
 // What two agents use with each other. Each side works out the same terms from
 // the two infos, so nothing is exchanged to agree on them.
 struct PairTerms {
-  // Both infos list `backend`.
+  // `rails` is not empty.
   static PairTerms Between(const Identity& self, const AgentInfo& peer,
-                           const std::string& backend);
+                           const std::vector<RailPair>& rails);
+
+  bool resumes() const { return features.Has(Feature::kRails); }
 
   Features features;
-  std::string peer_address;
   uint64_t chunk_bytes = 0;
   bool checksum = false;
   // How many writes one side may have announced at a time.

@@ -13,7 +13,7 @@ PairTerms Between(const std::vector<std::string>& ours,
                      .backends = {{"any", "somewhere", 1 << 30}}};
   };
   return PairTerms::Between({Authenticator(""), info(ours)}, info(theirs),
-                            "any");
+                            {{0, 0}});
 }
 
 TEST(PairTerms, HaveEveryFeatureBetweenRanksOfThisRelease) {

@@ -46,21 +46,26 @@ Peer::Watch::~Watch() {
 }
 
 Peer::Peer(const AgentInfo& info, const Identity& self, const Options& options,
-           Transport& transport, History history, Reactor& reactor,
-           Dispatcher& dispatcher, Owner& owner)
+           const PairTerms& terms, std::vector<Route> routes, History history,
+           Reactor& reactor, Dispatcher& dispatcher, Owner& owner)
     : self_(self),
       reactor_(reactor),
       dispatcher_(dispatcher),
       owner_(owner),
       id_(info.incarnation),
       name_(info.name),
-      terms_(PairTerms::Between(self, info, transport.name())),
+      terms_(terms),
       timeout_(options.peer_timeout),
       forget_after_(std::max(
           {kShortestMemory, options.quarantine_ttl, 4 * options.peer_timeout})),
       generation_(history.generation),
-      rail_(NewRail(transport)),
-      last_transport_name_(transport.name()),
+      rails_(
+          std::move(routes), terms.resumes(), options.peer_timeout,
+          [this](const Route& route) {
+            return owner_.NewRail(route, [this] { Rearm(); });
+          },
+          reactor.now()),
+      last_transport_name_(rails_[0].transport().name()),
       ledger_(history.highest_transfer),
       liveness_(options.peer_timeout),
       timer_(reactor, [this] { OnTimer(); }) {
@@ -68,51 +73,69 @@ Peer::Peer(const AgentInfo& info, const Identity& self, const Options& options,
 }
 
 const std::string& Peer::transport_name() {
-  if (rail_->connected()) last_transport_name_ = rail_->name();
+  Rail& rail = rails_[rails_.lead().value_or(0)];
+  if (rail.connected()) last_transport_name_ = rail.name();
+  if (rail.is_known_to_use_tcp() && !std::exchange(reached_by_tcp_, true))
+    owner_.OnReachedByTcp(*this);
   return last_transport_name_;
 }
 
 // Shared buffers are handed over once a generation, so without them it must
 // end.
 Peer::History Peer::history() const {
-  return {generation_ + (rail_->has_peer_buffers() ? 1 : 0), ledger_.highest()};
+  bool shared = false;
+  for (uint32_t rail = 0; rail < rails_.size(); ++rail)
+    shared |= rails_[rail].has_peer_buffers();
+  return {generation_ + (shared ? 1 : 0), ledger_.highest()};
 }
 
 void Peer::Say(TransferId transfer, MessageBody body) {
+  const uint32_t lead = rails_.lead().value_or(0);
   if (messages_.size() >= kMostQueuedMessages) {
-    return rail_->Fail(Error(KVF_PEER_LOST, "the peer has not taken ",
-                             messages_.size(), " messages"));
+    return rails_.Use(lead).Fail(Error(KVF_PEER_LOST, "the peer has not taken ",
+                                       messages_.size(), " messages"));
   }
   messages_.Add(transfer, std::move(body));
   // One that follows closely on another waits for the loop's next flush, where
   // all such share a send.
-  const bool waits = rail_->bundles_in_flight() > 0 &&
+  const bool waits = rails_[lead].bundles_in_flight() > 0 &&
                      messages_.size() < MessageQueue::kMostInABundle;
-  if (waits || Flush()) owner_.OnBacklog(*this);
+  waits ? owner_.OnBacklog(*this) : FlushOrWait();
   Rearm();
 }
 
-OpId Peer::SendChunk(Rail::Chunk chunk) {
-  const OpId op = rail_->QueueChunk(std::move(chunk));
-  if (Flush()) owner_.OnBacklog(*this);
+OpId Peer::SendChunk(uint32_t rail, Rail::Chunk chunk) {
+  const OpId op = rails_.Use(rail).QueueChunk(std::move(chunk));
+  FlushOrWait();
   return op;
 }
 
 bool Peer::Flush() {
-  while (!messages_.empty() && rail_->failure().ok() && SendBundle()) {
+  bool waiting = false;
+  for (uint32_t index = 0; index < rails_.size(); ++index) {
+    Rail& rail = rails_[index];
+    const auto drain = [&](MessageQueue& queue) {
+      while (!queue.empty() && rail.failure().ok() &&
+             SendBundle(queue, index)) {
+      }
+      return queue.empty();
+    };
+    const bool drained = (index != rails_.lead() || drain(messages_)) &&
+                         drain(rails_.pings(index));
+    rail.SendChunks();
+    waiting |= rail.failure().ok() && (!drained || rail.has_queued_chunks());
   }
-  rail_->SendChunks();
-  return rail_->failure().ok() &&
-         (!messages_.empty() || rail_->has_queued_chunks());
+  return waiting;
 }
 
 bool Peer::Hear(const Envelope& envelope) {
+  if (envelope.rail >= rails_.size()) return false;
   const auto* ping = std::get_if<Ping>(&envelope.body);
   const bool wants_reply = ping != nullptr && ping->wants_reply;
   if (envelope.generation < generation_) {
     // The reply carries our generation, which is all that the peer lacks.
     if (wants_reply || std::holds_alternative<Control>(envelope.body))
-      Say(0, Ping{});
+      Reply(envelope.rail);
     return false;
   }
   if (envelope.generation > generation_) {
@@ -120,75 +143,89 @@ bool Peer::Hear(const Envelope& envelope) {
            Error(KVF_PEER_LOST, "the peer gave the connection up"),
            Retirement::kByPeer);
   }
-  NoteLife();
-  if (ping != nullptr && !wants_reply) awaits_farewell_ = false;
-  if (wants_reply) Say(0, Ping{});
+  last_used_ = reactor_.now();
+  if (ping == nullptr || !ping->probe) NoteLife(envelope.rail);
+  if (ping != nullptr)
+    wants_reply ? Reply(envelope.rail) : OnAnswer(envelope.rail);
   return true;
 }
 
-void Peer::NoteLife() {
+void Peer::NoteLife(uint32_t rail) {
   last_used_ = reactor_.now();
   hello_needed_at_ = last_used_ + kHelloAfter;
-  broke_unheard_ = false;
+  rails_.NoteLife(rail, last_used_);
   liveness_.Restart(last_used_);
   dispatcher_.Hear(id_);
 }
 
 void Peer::BeginFarewell() {
-  awaits_farewell_ = rail_->connected() && reactor_.now() < hello_needed_at_;
+  const std::optional<uint32_t> lead = rails_.lead();
+  awaits_farewell_ =
+      lead && rails_[*lead].connected() && reactor_.now() < hello_needed_at_;
   if (awaits_farewell_) Say(0, Ping{.wants_reply = true});
 }
 
-std::unique_ptr<Rail> Peer::NewRail(Transport& transport) {
-  return owner_.NewRail(transport, terms_.peer_address, [this] { Rearm(); });
+void Peer::Reply(uint32_t rail) {
+  rails_.QueuePing(rail, {}, reactor_.now());
+  FlushOrWait();
+  Rearm();
+}
+
+void Peer::OnAnswer(uint32_t rail) {
+  const bool had_none = !rails_.lead();
+  const bool was_down = rails_.NoteAnswer(rail, reactor_.now());
+  if (rail == rails_.lead()) awaits_farewell_ = false;
+  if (!was_down) return;
+  Log(KVF_LOG_DEBUG, "peer ", name_, ": rail ", rail, " is up");
+  FlushOrWait();
+  Rearm();
+  if (!had_none) return;
+  for (Transfer* transfer : transfers_) transfer->OnConnected();
+}
+
+void Peer::FlushOrWait() {
+  if (Flush()) owner_.OnBacklog(*this);
 }
 
 // Returns whether it took messages off the queue.
-bool Peer::SendBundle() {
+bool Peer::SendBundle(MessageQueue& queue, uint32_t index) {
+  Rail& rail = rails_[index];
   absl::StatusOr<Lease> lease = dispatcher_.AcquireControlBuffer(
-      id_, rail_->bundles_in_flight(), rail_->transport().domain());
-  if (!lease.ok()) rail_->Fail(lease.status());
+      id_, rail.bundles_in_flight(), rail.transport().domain());
+  if (!lease.ok()) rail.Fail(lease.status());
   if (!lease.ok() || !*lease) return false;
 
   Envelope envelope{self_.info.incarnation, id_, generation_};
+  envelope.rail = index;
   if (reactor_.now() >= hello_needed_at_) envelope.hello = self_.encoded_info;
   const absl::StatusOr<MessageQueue::Bundle> bundle =
-      messages_.Encode(std::move(envelope), self_.authenticator,
-                       {lease->buffer()->data(), terms_.bundle_bytes});
+      queue.Encode(std::move(envelope), self_.authenticator,
+                   {lease->buffer()->data(), terms_.bundle_bytes});
   if (!bundle.ok()) {
     lease->Recycle();
-    rail_->Fail(bundle.status());
+    rail.Fail(bundle.status());
     return false;
   }
-  if (!rail_->SendBundle(*std::move(lease), bundle->bytes)) return false;
-  messages_.Remove(*bundle);
+  if (!rail.SendBundle(*std::move(lease), bundle->bytes)) return false;
+  queue.Remove(*bundle);
   owner_.OnSent(*bundle);
   return true;
 }
 
 void Peer::OnTimer() {
   const Time now = reactor_.now();
-  if (!rail_->failure().ok()) {
-    // Once may be a stale connection. Twice in a row is a dead peer.
-    const bool first_time = !broke_unheard_;
-    Retire(generation_ + 1, absl::Status(rail_->failure()),
-           first_time ? Retirement::kBroken : Retirement::kPeerLost);
-    broke_unheard_ = first_time && busy();
-    if (broke_unheard_) liveness_.PingSoon(now);
-  } else if (busy()) {
-    const Liveness::Verdict verdict = liveness_.Check(now);
-    if (verdict == Liveness::Verdict::kPing) Say(0, Ping{.wants_reply = true});
-    if (verdict == Liveness::Verdict::kSilent) {
-      Retire(generation_ + 1,
-             Error(KVF_PEER_LOST, "the peer was silent for ",
-                   ToSeconds(timeout_), "s"),
-             Retirement::kPeerLost);
-      broke_unheard_ = false;
-      liveness_.Restart(now);
-    }
+  if (const std::optional<RailSet::Break> broke = rails_.Check(now, busy())) {
+    Retire(generation_ + 1, broke->cause, broke->why);
+  } else if (busy() && liveness_.Check(now) == Liveness::Verdict::kSilent) {
+    const absl::Status& failure = rails_.last_failure();
+    Retire(generation_ + 1,
+           Error(KVF_PEER_LOST, "the peer was silent for ", ToSeconds(timeout_),
+                 "s", failure.ok() ? "" : ", and ", failure.message()),
+           Retirement::kPeerLost);
   } else if (unused() && now >= last_used_ + forget_after_) {
     return owner_.OnForgettable(*this);
   }
+  FlushOrWait();
   Rearm();
 }
 
@@ -198,8 +235,8 @@ void Peer::Retire(uint64_t next_generation, const absl::Status& cause,
   Log(lost && has_work() ? KVF_LOG_WARNING : KVF_LOG_INFO, "peer ", name_, ": ",
       cause.message());
   owner_.OnRetired();
-  rail_->Close();
-  rail_ = NewRail(rail_->transport());
+  rails_.ReplaceAll(why, reactor_.now());
+  if (lost) liveness_.Restart(reactor_.now());
   generation_ = next_generation;
   messages_.Clear();
   awaits_farewell_ = false;
@@ -207,6 +244,7 @@ void Peer::Retire(uint64_t next_generation, const absl::Status& cause,
   for (Transfer* transfer : transfers_)
     transfer->OnConnectionRetired(cause, why);
   if (lost) TellWatches(Annotate(cause, "peer ", name_));
+  Rearm();
 }
 
 void Peer::TellWatches(const absl::Status& cause) {
@@ -224,14 +262,14 @@ void Peer::NoteUse() noexcept {
 }
 
 void Peer::Rearm() noexcept {
-  // A failed rail is retired from the timer, once the call stack has unwound.
-  if (!rail_->failure().ok()) timer_.SetNoLaterThan(reactor_.now());
   if (busy() && !pinging_) {
     // Silence counts only from when an answer is due.
     liveness_.Restart(reactor_.now());
+    rails_.NoteWorkBegun(reactor_.now());
     dispatcher_.Hear(id_);
   }
   pinging_ = busy();
+  timer_.SetNoLaterThan(rails_.next_check(reactor_.now(), pinging_));
   if (pinging_) {
     timer_.SetNoLaterThan(liveness_.next_check());
   } else if (unused()) {

@@ -11,7 +11,7 @@
 #include "transfer/agent/link/identity.h"
 #include "transfer/agent/link/message_queue.h"
 #include "transfer/agent/link/pair_terms.h"
-#include "transfer/agent/link/rail.h"
+#include "transfer/agent/link/rail_set.h"
 #include "transfer/protocol/chunk_frame.h"
 #include "transfer/protocol/liveness.h"
 #include "transfer/protocol/send_machine.h"
@@ -20,21 +20,23 @@
 namespace kvf {
 
 // One life of another agent: who it is, what was agreed with it, whether it
-// lives, and the transfers under way with it. Its rail may be replaced any
-// number of times. The two sides count those generations together: either may
-// retire one, and the other follows when it sees the next. Loop thread only.
+// lives, and the transfers under way with it. When a rail breaks, all of them
+// get new connections. The two sides count those generations together: either
+// may retire one, and the other follows when it sees the next. Loop thread
+// only.
 class Peer {
  public:
   class Owner {
    public:
     virtual ~Owner() = default;
-    virtual std::unique_ptr<Rail> NewRail(Transport& transport,
-                                          const std::string& address,
+    virtual std::unique_ptr<Rail> NewRail(const Route& route,
                                           std::function<void()> on_change) = 0;
     // Flush() is due before the loop copies or sleeps.
     virtual void OnBacklog(Peer& peer) = 0;
     virtual void OnSent(const MessageQueue::Bundle& bundle) = 0;
     virtual void OnRetired() = 0;
+    // Once in its life, at most.
+    virtual void OnReachedByTcp(const Peer& peer) = 0;
     // It has been unused for long, and may be destroyed.
     virtual void OnForgettable(Peer& peer) = 0;
   };
@@ -72,6 +74,8 @@ class Peer {
     // destroy no transfer.
     virtual void OnConnectionRetired(const absl::Status& cause,
                                      Retirement why) = 0;
+    // A rail is up, where none was.
+    virtual void OnConnected() {}
 
    private:
     Peer& peer_;
@@ -94,8 +98,8 @@ class Peer {
   };
 
   Peer(const AgentInfo& info, const Identity& self, const Options& options,
-       Transport& transport, History history, Reactor& reactor,
-       Dispatcher& dispatcher, Owner& owner);
+       const PairTerms& terms, std::vector<Route> routes, History history,
+       Reactor& reactor, Dispatcher& dispatcher, Owner& owner);
   Peer(const Peer&) = delete;
   Peer& operator=(const Peer&) = delete;
 
@@ -103,8 +107,8 @@ class Peer {
   const std::string& name() const { return name_; }
   const PairTerms& terms() const { return terms_; }
   TransferLedger& ledger() { return ledger_; }
-  // Valid until the next retirement.
-  Rail& rail() const { return *rail_; }
+  RailSet& rails() { return rails_; }
+  const RailSet& rails() const { return rails_; }
   // Such as "ucx/tcp". After a retirement, it is what the last rail used.
   const std::string& transport_name();
   History history() const;
@@ -126,13 +130,13 @@ class Peer {
   }
 
   void Say(TransferId transfer, MessageBody body);
-  OpId SendChunk(Rail::Chunk chunk);
+  OpId SendChunk(uint32_t rail, Rail::Chunk chunk);
   // Returns whether something is still waiting for room.
   bool Flush();
 
   // Takes note of a message. Returns false if it is of a retired generation.
   bool Hear(const Envelope& envelope);
-  void NoteLife();
+  void NoteLife(uint32_t rail);
 
   // Before closing: a send's completion does not mean delivery, but a reply to
   // a later ping all but does.
@@ -141,13 +145,13 @@ class Peer {
 
  private:
   // Nothing is waiting to be sent, or to complete.
-  bool flushed() const {
-    return messages_.empty() && rail_->bundles_in_flight() == 0;
-  }
+  bool flushed() const { return messages_.empty() && rails_.flushed(); }
   bool has_work() const { return !transfers_.empty() || !watches_.empty(); }
   bool busy() const { return has_work() || !flushed(); }
-  std::unique_ptr<Rail> NewRail(Transport& transport);
-  bool SendBundle();
+  void Reply(uint32_t rail);
+  void OnAnswer(uint32_t rail);
+  void FlushOrWait();
+  bool SendBundle(MessageQueue& queue, uint32_t rail);
   void OnTimer();
   void Retire(uint64_t next_generation, const absl::Status& cause,
               Retirement why);
@@ -166,10 +170,9 @@ class Peer {
   const Duration forget_after_;
 
   uint64_t generation_;
-  std::unique_ptr<Rail> rail_;
+  RailSet rails_;
   std::string last_transport_name_;
-  // The last generation broke, and no word has come since.
-  bool broke_unheard_ = false;
+  bool reached_by_tcp_ = false;
   TransferLedger ledger_;
   MessageQueue messages_;
 

@@ -16,9 +16,18 @@ constexpr size_t kMostForgottenPeers = 4 * kMaxPeers;
 constexpr uint64_t kSmallestMessageLimit = 2 * kFrameOverheadBytes;
 
 std::string BackendNames(const AgentInfo& info) {
-  return absl::StrJoin(
-      info.backends, ", ",
-      [](std::string* out, const auto& backend) { out->append(backend.name); });
+  std::vector<std::string_view> names;
+  for (const AgentInfo::BackendAddress& backend : info.backends) {
+    if (std::ranges::count(names, backend.name) == 0)
+      names.push_back(backend.name);
+  }
+  return absl::StrJoin(names, ", ");
+}
+
+size_t FirstEntry(const AgentInfo& info, const std::string& backend) {
+  return std::ranges::find(info.backends, backend,
+                           &AgentInfo::BackendAddress::name) -
+         info.backends.begin();
 }
 
 }  // namespace
@@ -48,7 +57,7 @@ absl::StatusOr<Peer*> PeerTable::Add(std::string_view encoded_info) {
   KVF_ASSIGN_OR_RETURN(const AgentInfo info, DecodeAgentInfo(encoded_info));
   if (Peer* known = Find(info.incarnation)) return known;
   KVF_RETURN_IF_ERROR(CheckSecret(info));
-  KVF_ASSIGN_OR_RETURN(Transport * transport, ChooseTransport(info));
+  KVF_ASSIGN_OR_RETURN(const std::vector<RailPair> rails, ChooseRails(info));
   if (peers_.size() >= kMaxPeers) {
     const auto unused = std::ranges::find_if(
         peers_, [](const auto& entry) { return entry.second->unused(); });
@@ -59,17 +68,31 @@ absl::StatusOr<Peer*> PeerTable::Add(std::string_view encoded_info) {
   }
   const auto known_before = forgotten_.find(info.incarnation);
   Peer::Owner& owner = *this;
+  std::vector<Route> routes;
+  routes.reserve(rails.size());
+  for (const auto [ours, theirs] : rails)
+    routes.push_back({*transports_[ours], info.backends[theirs].address});
   auto peer = std::make_unique<Peer>(
-      info, self_, options_, *transport,
+      info, self_, options_, PairTerms::Between(self_, info, rails),
+      std::move(routes),
       known_before == forgotten_.end() ? Peer::History{} : known_before->second,
       reactor_, dispatcher_, owner);
-  dispatcher_.AddPeer(peer->id(), info.host(), peer->terms().slots);
+  dispatcher_.AddPeer(peer->id(), info.host(), peer->terms().slots,
+                      rails.size());
   return (peers_[info.incarnation] = std::move(peer)).get();
 }
 
 Peer* PeerTable::Find(Incarnation id) const {
   const auto found = peers_.find(id);
   return found == peers_.end() ? nullptr : found->second.get();
+}
+
+void PeerTable::AddTo(kvf_stats& stats) const {
+  stats.peers = peers_.size();
+  for (const auto& [id, peer] : peers_) {
+    stats.rails_up += peer->rails().up().count();
+    stats.rails_down += peer->rails().failing();
+  }
 }
 
 std::map<std::string, uint64_t> PeerTable::CountByTransport() const {
@@ -100,11 +123,14 @@ bool PeerTable::farewells_over() const {
       peers_, [](const auto& entry) { return entry.second->farewell_over(); });
 }
 
-std::unique_ptr<Rail> PeerTable::NewRail(Transport& transport,
-                                         const std::string& address,
+std::unique_ptr<Rail> PeerTable::NewRail(const Route& route,
                                          std::function<void()> on_change) {
-  return std::make_unique<Rail>(transport, pools_, address,
+  return std::make_unique<Rail>(route.transport, pools_, route.address,
                                 std::move(on_change));
+}
+
+void PeerTable::OnReachedByTcp(const Peer& peer) {
+  if (expects_rdma_) counters_.CountRdmaFallback(peer.name());
 }
 
 void PeerTable::OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) {
@@ -124,27 +150,27 @@ absl::Status PeerTable::CheckSecret(const AgentInfo& peer) const {
 }
 
 // Both sides must choose alike, so their preferences count equally.
-absl::StatusOr<Transport*> PeerTable::ChooseTransport(
+absl::StatusOr<std::vector<RailPair>> PeerTable::ChooseRails(
     const AgentInfo& peer) const {
-  Transport* best = nullptr;
-  size_t best_rank = 0;
+  const auto reaches = [&](RailPair pair) {
+    const AgentInfo::BackendAddress& theirs = peer.backends[pair.theirs];
+    return theirs.max_message_bytes >= kSmallestMessageLimit &&
+           transports_[pair.ours]->backend().Reaches(theirs.address);
+  };
+  std::vector<RailPair> best;
+  std::pair<size_t, std::string_view> best_place;
   for (size_t ours = 0; ours < transports_.size(); ++ours) {
-    Transport& transport = *transports_[ours];
-    const auto theirs = std::ranges::find(peer.backends, transport.name(),
-                                          &AgentInfo::BackendAddress::name);
-    if (theirs == peer.backends.end() ||
-        theirs->max_message_bytes < kSmallestMessageLimit ||
-        !transport.backend().Reaches(theirs->address)) {
+    const std::string& name = transports_[ours]->name();
+    const decltype(best_place) place(ours + FirstEntry(peer, name), name);
+    if (ours != FirstEntry(self_.info, name) ||
+        (!best.empty() && place >= best_place))
       continue;
-    }
-    const size_t rank = ours + (theirs - peer.backends.begin());
-    if (best == nullptr ||
-        std::tie(rank, transport.name()) < std::tie(best_rank, best->name())) {
-      best = &transport;
-      best_rank = rank;
-    }
+    std::vector<RailPair> rails = PairRails(self_.info, peer, name, reaches);
+    if (rails.empty()) continue;
+    best = std::move(rails);
+    best_place = place;
   }
-  if (best != nullptr) return best;
+  if (!best.empty()) return best;
   return Error(KVF_UNSUPPORTED, "no common backend reaches peer ", peer.name,
                ": it has ", BackendNames(peer), ", and this side has ",
                BackendNames(self_.info));
@@ -175,7 +201,7 @@ void PeerTable::Forget(Incarnation id) {
     forgotten_order_.pop_front();
   }
   backlogged_.erase(id);
-  peer->rail().Close();
+  peer->rails().Close();
   dispatcher_.RemovePeer(id);
 }
 

@@ -37,7 +37,9 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
   // The peer lasts until the loop's next step, or while it is held.
   absl::StatusOr<Peer*> Add(std::string_view encoded_info);
   Peer* Find(Incarnation id) const;
-  size_t size() const { return peers_.size(); }
+  void AddTo(kvf_stats& stats) const;
+  // The host has RDMA, so a peer that is reached by TCP is worth a warning.
+  void ExpectRdma() { expects_rdma_ = true; }
   std::map<std::string, uint64_t> CountByTransport() const;
 
   // Returns whether anything moved. Transports with no peer yet are looked at
@@ -50,8 +52,7 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
   bool farewells_over() const;
 
  private:
-  std::unique_ptr<Rail> NewRail(Transport& transport,
-                                const std::string& address,
+  std::unique_ptr<Rail> NewRail(const Route& route,
                                 std::function<void()> on_change) override;
   void OnBacklog(Peer& peer) override { backlogged_.insert(peer.id()); }
   void OnSent(const MessageQueue::Bundle& bundle) override {
@@ -59,12 +60,14 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
                             bundle.bytes - bundle.payload_bytes);
   }
   void OnRetired() override { counters_.CountRetiredConnection(); }
+  void OnReachedByTcp(const Peer& peer) override;
   void OnForgettable(Peer& peer) override { Forget(peer.id()); }
   void OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) override;
   void OnRetryDue() override { dispatcher_.Wake(); }
 
   absl::Status CheckSecret(const AgentInfo& peer) const;
-  absl::StatusOr<Transport*> ChooseTransport(const AgentInfo& peer) const;
+  absl::StatusOr<std::vector<RailPair>> ChooseRails(
+      const AgentInfo& peer) const;
   absl::Status OnFrame(std::span<const std::byte> frame);
   void Forget(Incarnation id);
 
@@ -81,6 +84,7 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
   HashMap<Incarnation, Peer::History> forgotten_;
   std::deque<Incarnation> forgotten_order_;
   std::set<Incarnation> backlogged_;
+  bool expects_rdma_ = false;
 };
 
 }  // namespace kvf

@@ -35,6 +35,7 @@ void Rail::Fail(const absl::Status& cause) {
   // These two say that the fault is on this side.
   const bool local = CodeOf(cause) == KVF_RESOURCE_EXHAUSTED ||
                      CodeOf(cause) == KVF_UNSUPPORTED;
+  unreachable_ = CodeOf(cause) == KVF_DEADLINE_EXCEEDED;
   failure_ =
       local ? cause
             : Error(KVF_PEER_LOST, "the connection failed: ", cause.message());

@@ -41,10 +41,15 @@ class Rail {
   // The first cause is kept.
   void Fail(const absl::Status& cause);
   const absl::Status& failure() const { return failure_; }
+  // The failure shows only that the path is down, and nothing of the peer.
+  bool unreachable() const { return unreachable_; }
   bool connected() const { return endpoint_ != 0; }
   Transport& transport() const { return transport_; }
   // Such as "ucx/tcp".
   const std::string& name();
+  bool is_known_to_use_tcp() const {
+    return name_is_final_ && name_.ends_with("/tcp");
+  }
 
   // Sends the first `length` bytes of a control buffer. Returns false if the
   // backend is full or the rail has failed.
@@ -82,6 +87,7 @@ class Rail {
   std::function<void()> on_change_;
   EndpointId endpoint_ = 0;
   absl::Status failure_;
+  bool unreachable_ = false;
   std::string name_;
   bool has_sent_ = false;
   bool name_is_final_ = false;

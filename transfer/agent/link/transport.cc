@@ -118,6 +118,7 @@ void Transport::CancelReceive(OpId op) {
 void Transport::Abandon(OpId op) noexcept {
   const auto found = ops_.find(op);
   if (found == ops_.end()) return;
+  if (found->second.done) --awaited_ops_;
   if (found->second.loan.buffer) {
     found->second.done = nullptr;
   } else {
@@ -157,6 +158,7 @@ bool Transport::Progress() {
         std::function(found->second)(event);
     } else if (auto op = ops_.extract(event.id)) {
       op.mapped().loan = {};
+      if (op.mapped().done) --awaited_ops_;
       op.mapped().done ? op.mapped().done(event) : pools_.NoteGivenBack();
     }
   }
@@ -168,7 +170,10 @@ bool Transport::Progress() {
 
 absl::StatusOr<bool> Transport::Track(absl::StatusOr<bool> posted, OpId op,
                                       const Loan& loan, Callback& done) {
-  if (posted.value_or(false)) ops_.emplace(op, Op{loan, std::move(done)});
+  if (posted.value_or(false)) {
+    ops_.emplace(op, Op{loan, std::move(done)});
+    ++awaited_ops_;
+  }
   if (posted.ok() && !*posted) RetrySoon();
   return posted;
 }

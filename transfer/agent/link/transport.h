@@ -79,6 +79,8 @@ class Transport {
   absl::Status PostControlReceives();
   // Returns whether anything moved.
   bool Progress();
+  // A send, or the receive of a chunk, has yet to complete.
+  bool has_work() const { return awaited_ops_ > control_leases_.size(); }
   bool has_endpoints() const { return !endpoints_.empty(); }
 
  private:
@@ -107,6 +109,7 @@ class Transport {
   HashMap<EndpointId, std::shared_ptr<Domain>> shared_domains_;
   HashMap<OpId, Op> ops_;
   std::map<OpId, Lease> control_leases_;
+  size_t awaited_ops_ = 0;  // Those of `ops_` that are not abandoned.
   OpId last_op_ = 0;
   std::vector<BackendEvent> events_;
   Duration retry_gap_{};

@@ -19,6 +19,14 @@ class Counters {
     stats_.message_bytes_sent += bytes;
   }
   void CountRetiredConnection() { ++stats_.links_retired; }
+  void CountResumedWrite() { ++stats_.writes_resumed; }
+  // Also warns, the first time.
+  void CountRdmaFallback(std::string_view peer) {
+    if (stats_.rdma_fallbacks++ > 0) return;
+    Log(KVF_LOG_WARNING, "this host has RDMA adapters, but peer ", peer,
+        " is reached over TCP; run `kvferry doctor` on both, or set "
+        "require_rdma to forbid this");
+  }
   // Also logs the message that was dropped, but not so often as to flood.
   void CountRefusal(const absl::Status& cause, Time now) {
     ++stats_.messages_refused;

@@ -63,6 +63,15 @@ constexpr struct Stat {
     {"orphaned_requests", &kvf_stats::orphaned_requests,
      "Requests that wait for their send"},
     {"tombstones", &kvf_stats::tombstones, "Ended ids that are remembered"},
+    {"rails_up", &kvf_stats::rails_up, "Rails to peers that carry chunks"},
+    {"rails_down", &kvf_stats::rails_down,
+     "Rails that broke, and have not answered since"},
+    {"writes_resumed_total", &kvf_stats::writes_resumed,
+     "Incoming writes that went on after a break"},
+    {"rdma_fallbacks_total", &kvf_stats::rdma_fallbacks,
+     "Peers reached over TCP, though this host has RDMA adapters"},
+    {"numa_bindings_denied_total", &kvf_stats::numa_bindings_denied,
+     "Staging buffers that could not be placed on the GPU's NUMA node"},
 };
 
 MetricFamily Family(std::string_view name, const char* help) {

@@ -19,14 +19,14 @@ Inbound::Inbound(Peer& peer, const IncomingWrite& write, Control control,
     : Transfer(peer),
       owner_(owner),
       reactor_(reactor),
-      transport_(peer.rail().transport()),
       write_(write),
       control_(std::move(control)),
       plan_(control_.streamed_header_bytes(), control_.payload_bytes,
             control_.chunk_bytes),
       header_(control_),
-      machine_({plan_, dispatcher.limits().window, now() + control_.timeout,
-                peer.settle_timeout()}),
+      machine_({plan_, dispatcher.limits().WindowOver(peer.rails().size()),
+                now() + control_.timeout, peer.settle_timeout(),
+                peer.terms().resumes()}),
       flow_(dispatcher, *this,
             {.peer = peer.id(),
              .supply = Supply::kCredit,
@@ -36,12 +36,18 @@ Inbound::Inbound(Peer& peer, const IncomingWrite& write, Control control,
       started_(now()) {}
 
 Inbound::~Inbound() {
-  for (const auto& [chunk, slot] : slots_) transport_.Abandon(slot.op);
+  for (const auto& [chunk, slot] : slots_) TransportOf(slot).Abandon(slot.op);
 }
 
 void Inbound::Start() {
   timer_.Set(machine_.next_timer());
   if (flow_.RequestAdmission()) OnAdmitted();
+}
+
+bool Inbound::Resume(Duration timeout) {
+  const bool resumed = machine_.Resume(now() + timeout);
+  Reconsider();
+  return resumed;
 }
 
 void Inbound::OnAdmitted() {
@@ -66,7 +72,8 @@ bool Inbound::TakeBuffer() {
 
 bool Inbound::WantsBuffer() const {
   const std::optional<uint64_t> chunk = machine_.next_chunk();
-  return chunk && (!tag_wait_ || now() >= tag_wait_->retry_at) &&
+  return chunk && (control_.payload || peer().rails().lead()) &&
+         (!tag_wait_ || now() >= tag_wait_->retry_at) &&
          (plan_[*chunk].header || owner_.MayLand(*this));
 }
 
@@ -75,7 +82,8 @@ ChunkIdentity Inbound::IdentityOf(uint64_t chunk) const {
 }
 
 absl::StatusOr<bool> Inbound::StageRider() {
-  KVF_ASSIGN_OR_RETURN(Lease lease, flow_.Acquire(transport_.domain()));
+  KVF_ASSIGN_OR_RETURN(Lease lease,
+                       flow_.Acquire(peer().rails()[0].transport().domain()));
   if (!lease) return false;
   std::memcpy(lease.buffer()->data() + kChunkMarkBytes,
               control_.payload->data(), control_.payload->size());
@@ -94,16 +102,19 @@ absl::StatusOr<bool> Inbound::PostReceive(uint64_t chunk) {
     return true;
   }
   tag_wait_.reset();
-  const std::shared_ptr<BufferDomain> domain = peer().rail().ReceiveDomain();
-  if (!domain) return false;  // The rail's retirement will end this write.
+  RailSet& rails = peer().rails();
+  const uint32_t rail = ChooseRail(plan_[chunk].wire_length);
+  const std::shared_ptr<BufferDomain> domain = rails[rail].ReceiveDomain();
+  if (!domain) return false;  // The rail is about to be retired.
   KVF_ASSIGN_OR_RETURN(Lease lease, flow_.Acquire(domain));
   if (!lease) return false;
 
-  const OpId op = transport_.NewOp();
+  Transport& transport = rails[rail].transport();
+  const OpId op = transport.NewOp();
   Transport::Callback done = [this, chunk](const BackendEvent& event) {
     OnReceived(chunk, event);
   };
-  absl::StatusOr<bool> posted = transport_.Receive(
+  absl::StatusOr<bool> posted = transport.Receive(
       op, tag->value, plan_[chunk].wire_length + kChunkOverheadBytes,
       {lease.buffer(), tag->claim}, done);
   if (!posted.value_or(false)) {
@@ -111,19 +122,33 @@ absl::StatusOr<bool> Inbound::PostReceive(uint64_t chunk) {
     return posted;
   }
   lease.Keep(tag->claim);
-  machine_.OnPosted(lease.buffer()->id(), tag->salt);
-  slots_[chunk] = {std::move(lease), op};
+  machine_.OnPosted(lease.buffer()->id(), tag->salt, rail);
+  slots_[chunk] = {std::move(lease), op, rail};
+  rails.chooser().NoteAwaited(rail, LoadOf(chunk), now());
   flow_.NoteTaken();
   // One message then credits all that this round of dealing posts.
   reactor_.Defer([this] { Apply(machine_.FlushCredits()); });
   return true;
 }
 
+uint32_t Inbound::ChooseRail(uint64_t bytes) const {
+  RailSet& rails = peer().rails();
+  if (rails.size() == 1) return 0;
+  const RailChooser::Rails trusted = rails.chooser().Trusted(rails.up(), now());
+  RailChooser::Rails stocked;
+  for (uint32_t rail = 0; rail < rails.size(); ++rail)
+    stocked[rail] = trusted[rail] &&
+                    flow_.IsCheapToAcquire(rails[rail].transport().domain());
+  return rails.chooser()
+      .Choose(stocked.any() ? stocked : trusted, bytes, now())
+      .value();
+}
+
 std::optional<Inbound::Tag> Inbound::FindTag(uint64_t chunk) {
   const bool may_salt = peer().terms().features.Has(Feature::kTagSalts);
   for (uint32_t salt = 0; salt < (may_salt ? kMostTagSalts : 1); ++salt) {
     const uint64_t tag =
-        TagOf(IdentityOf(chunk), transport_.traits().tag_bits, salt);
+        TagOf(IdentityOf(chunk), peer().rails().traits().tag_bits, salt);
     if (TagRegistry::Claim claim = owner_.ClaimTag(tag))
       return Tag{tag, salt, std::move(claim)};
   }
@@ -141,19 +166,33 @@ absl::Status Inbound::WaitForTag(uint64_t chunk) {
                ToSeconds(peer().settle_timeout()), "s");
 }
 
+// A capped write's chunk comes when its pacer says, which tells nothing of a
+// rail.
+uint64_t Inbound::LoadOf(uint64_t chunk) const {
+  return control_.paced ? 0 : plan_[chunk].wire_length;
+}
+
 void Inbound::OnReceived(uint64_t chunk, const BackendEvent& event) {
+  Slot& slot = slots_.at(chunk);
+  RailSet& rails = peer().rails();
   const kvf_code code = CodeOf(event.status);
   if (code != KVF_OK && code != KVF_CANCELLED && code != KVF_CORRUPTED)
-    return peer().rail().Fail(event.status);
+    return rails.Use(slot.rail).Fail(event.status);
+
   absl::Status status = event.status;
   if (status.ok()) {
-    Slot& slot = slots_.at(chunk);
     const absl::StatusOr<uint64_t> checksum = OpenChunk(
         IdentityOf(chunk), {slot.lease.buffer()->data(), event.length});
     status = checksum.status();
     slot.checksum = checksum.value_or(0);
-    if (status.ok()) peer().NoteLife();
+    if (status.ok()) peer().NoteLife(slot.rail);
   }
+  // A sender that gives a connection up may drop a buffer in mid-chunk.
+  if (!status.ok() && running() && peer().terms().resumes())
+    return rails.Use(slot.rail).Fail(status);
+  status.ok() && LoadOf(chunk) > 0
+      ? rails.chooser().NoteArrived(slot.rail, LoadOf(chunk), now())
+      : rails.chooser().NoteDropped(slot.rail, LoadOf(chunk));
   Apply(machine_.OnReceived(chunk, status, now()));
 }
 
@@ -217,7 +256,8 @@ void Inbound::Do(const action::Scatter& scatter) {
 }
 
 void Inbound::Do(const action::CancelReceive& cancel) {
-  transport_.CancelReceive(slots_.at(cancel.chunk).op);
+  const Slot& slot = slots_.at(cancel.chunk);
+  TransportOf(slot).CancelReceive(slot.op);
 }
 
 void Inbound::Do(const action::Recycle& recycle) {
@@ -226,11 +266,14 @@ void Inbound::Do(const action::Recycle& recycle) {
 }
 
 void Inbound::Do(const action::Quarantine& quarantine) {
-  transport_.Abandon(TakeEntry(slots_, quarantine.chunk).op);
+  const Slot slot = TakeEntry(slots_, quarantine.chunk);
+  TransportOf(slot).Abandon(slot.op);
+  peer().rails().chooser().NoteDropped(slot.rail, LoadOf(quarantine.chunk));
   flow_.NoteReturned();
 }
 
 void Inbound::Do(const action::Report& report) {
+  peer().ledger().NoteOutcome(write_.transfer, report.status);
   Outcome outcome{.status = Annotate(report.status, "peer ", peer().name()),
                   .transport = peer().transport_name(),
                   .timings = timings_};

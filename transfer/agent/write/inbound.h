@@ -47,15 +47,20 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
   const Token& token() const { return control_.token; }
   const IncomingHeader& header() const { return header_; }
   bool running() const { return machine_.running(); }
+  const std::optional<absl::Status>& outcome() const {
+    return machine_.outcome();
+  }
 
   void Start();
   void OnMessage(const MessageBody& message) {
     Apply(machine_.OnMessage(message, now()));
   }
-  void OnConnectionRetired(const absl::Status& cause,
-                           Retirement /*why*/) override {
-    Apply(machine_.OnConnectionRetired(cause, now()));
+  void OnConnectionRetired(const absl::Status& cause, Retirement why) override {
+    Apply(machine_.OnConnectionRetired(cause, why, now()));
   }
+  void OnConnected() override { Reconsider(); }
+  // As ReceiveMachine::Resume.
+  bool Resume(Duration timeout);
   // Owner::MayLand may have changed.
   void Reconsider() { flow_.SetWaiting(WantsBuffer()); }
   void Cancel(const absl::Status& cause) {
@@ -66,6 +71,7 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
   struct Slot {
     Lease lease;
     OpId op = 0;
+    uint32_t rail = 0;
     uint64_t checksum = 0;
   };
   struct Tag {
@@ -87,8 +93,13 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
   ChunkIdentity IdentityOf(uint64_t chunk) const;
   absl::StatusOr<bool> StageRider();
   absl::StatusOr<bool> PostReceive(uint64_t chunk);
+  uint32_t ChooseRail(uint64_t bytes) const;
   std::optional<Tag> FindTag(uint64_t chunk);
   absl::Status WaitForTag(uint64_t chunk);
+  Transport& TransportOf(const Slot& slot) const {
+    return peer().rails()[slot.rail].transport();
+  }
+  uint64_t LoadOf(uint64_t chunk) const;
   void OnReceived(uint64_t chunk, const BackendEvent& event);
   void OnLocated(PlannedList destination);
 
@@ -106,7 +117,6 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
 
   Owner& owner_;
   Reactor& reactor_;
-  Transport& transport_;
   IncomingWrite write_;
   Control control_;
   ChunkPlan plan_;

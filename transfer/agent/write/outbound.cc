@@ -15,7 +15,7 @@ constexpr uint64_t kLargestRiderBesideSharedStaging = 8 << 10;
 
 bool PayloadRides(const WriteRequest& request, const Peer& peer) {
   const uint64_t bytes = request.source->bytes();
-  const uint64_t largest = peer.rail().transport().traits().shares_staging
+  const uint64_t largest = peer.rails().traits().shares_staging
                                ? kLargestRiderBesideSharedStaging
                                : kLargestRider;
   return bytes > 0 && bytes <= std::min(largest, peer.terms().chunk_bytes) &&
@@ -44,8 +44,10 @@ Outbound::Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
       payload_rides_(PayloadRides(request_, peer)),
       plan_(header_rides_ ? 0 : request_.header.bytes.size(),
             request_.source->bytes(), chunk_bytes_),
-      machine_({plan_, payload_rides_, dispatcher.limits().window,
-                request_.deadline, peer.settle_timeout()}),
+      machine_({plan_, payload_rides_,
+                dispatcher.limits().WindowOver(peer.rails().size()),
+                request_.deadline, peer.settle_timeout(),
+                peer.terms().resumes(), peer.rails().size()}),
       flow_(dispatcher, *this,
             {.peer = peer.id(),
              .supply =
@@ -60,7 +62,8 @@ Outbound::Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
 }
 
 Outbound::~Outbound() {
-  for (const auto& [chunk, slot] : slots_) peer().rail().AbandonChunk(slot.op);
+  for (const auto& [chunk, slot] : slots_)
+    peer().rails()[slot.fill.rail].AbandonChunk(slot.op);
 }
 
 bool Outbound::PollReady() {
@@ -84,6 +87,9 @@ void Outbound::OnAdmitted() {
 bool Outbound::TakeBuffer() {
   const SendMachine::Fill fill = machine_.next_fill().value();
   absl::StatusOr<Slot> room = FindRoom(fill);
+  // Its rail has broken, and the write will resume on the next.
+  if (CodeOf(room.status()) == KVF_PEER_LOST && peer().terms().resumes())
+    return false;
   if (!room.ok()) {
     Cancel(Annotate(room.status(), "while finding staging"));
     return true;
@@ -123,7 +129,9 @@ bool Outbound::PaceAllows() {
 
 absl::StatusOr<Outbound::Slot> Outbound::FindRoom(
     const SendMachine::Fill& fill) {
-  Rail& rail = peer().rail();
+  // A rider has no rail of its own, and only borrows a buffer.
+  Rail& rail =
+      payload_rides_ ? peer().rails()[0] : peer().rails().Use(fill.rail);
   Slot slot{.fill = fill};
   if (gathers_in_place()) {
     KVF_ASSIGN_OR_RETURN(slot.memory, rail.MapPeerBuffer(fill.peer_memory));
@@ -143,8 +151,7 @@ void Outbound::Gather(const Slot& slot) {
   KVF_CHECK(!reported() && !request_.ready);
   const ChunkPlan::Chunk chunk = plan_[slot.fill.chunk];
   const bool loop_is_sending =
-      chunk.position > 0 &&
-      peer().rail().transport().traits().sending_is_the_limit;
+      chunk.position > 0 && peer().rails().traits().sending_is_the_limit;
   copier_.Submit({.direction = CopyJob::Direction::kGather,
                   .list = request_.source,
                   .position = chunk.position,
@@ -228,7 +235,8 @@ void Outbound::Do(const action::Transmit& transmit) {
   SealChunk(identity, slot.checksum, slot.memory->data());
   if (chunk.header) owner_.OnHeaderSent(chunk.wire_length);
   slot.op = peer().SendChunk(
-      {.tag = TagOf(identity, peer().rail().transport().traits().tag_bits,
+      slot.fill.rail,
+      {.tag = TagOf(identity, peer().rails().traits().tag_bits,
                     slot.fill.tag_salt),
        .length = chunk.wire_length + kChunkOverheadBytes,
        .buffer = slot.lease.buffer(),
@@ -247,7 +255,8 @@ void Outbound::Do(const action::Recycle& recycle) {
 }
 
 void Outbound::Do(const action::Quarantine& quarantine) {
-  peer().rail().AbandonChunk(TakeEntry(slots_, quarantine.chunk).op);
+  const Slot slot = TakeEntry(slots_, quarantine.chunk);
+  peer().rails()[slot.fill.rail].AbandonChunk(slot.op);
   flow_.NoteReturned();
 }
 

@@ -74,7 +74,7 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
 
   Time now() const { return reactor_.now(); }
   bool gathers_in_place() const {
-    return peer().rail().transport().traits().shares_staging && !payload_rides_;
+    return peer().rails().traits().shares_staging && !payload_rides_;
   }
   bool PaceAllows();
   absl::StatusOr<Slot> FindRoom(const SendMachine::Fill& fill);

@@ -132,16 +132,31 @@ Inbound* Receiver::Find(Incarnation peer, TransferId transfer) const {
 }
 
 void Receiver::OnControl(Peer& peer, TransferId transfer, Control control) {
-  absl::Status refusal;
-  if (peer.ledger().Observe(transfer, control.live)) {
-    StopSuperseded(peer, transfer, control.live);
-    refusal = Accept(peer, transfer, std::move(control));
-  } else if (const Inbound* write = Find(peer.id(), transfer);
-             control.retry && (write == nullptr || !write->running())) {
-    refusal = Error(KVF_PEER_LOST,
-                    "the connection broke after the write had been accepted");
+  if (!peer.ledger().Observe(transfer, control.live)) {
+    if (control.retry) OnRetry(peer, transfer, control.timeout);
+    return;
   }
-  if (!refusal.ok()) peer.Say(transfer, Ready{.refusal = refusal});
+  StopSuperseded(peer, transfer, control.live);
+  const absl::Status refusal = Accept(peer, transfer, std::move(control));
+  if (refusal.ok()) return;
+  peer.ledger().NoteOutcome(transfer, refusal);
+  peer.Say(transfer, Ready{.refusal = refusal});
+}
+
+// The write had been announced before its connection broke.
+void Receiver::OnRetry(Peer& peer, TransferId transfer, Duration timeout) {
+  Inbound* write = Find(peer.id(), transfer);
+  if (write != nullptr && write->running()) {
+    if (write->Resume(timeout)) counters_.CountResumedWrite();
+    return;
+  }
+  const absl::Status outcome =
+      (write != nullptr ? write->outcome() : peer.ledger().OutcomeOf(transfer))
+          .value_or(
+              Error(KVF_PEER_LOST,
+                    "the connection broke after the write had been accepted"));
+  peer.Say(transfer,
+           outcome.ok() ? MessageBody(Result{}) : Ready{.refusal = outcome});
 }
 
 absl::Status Receiver::Accept(Peer& peer, TransferId transfer,

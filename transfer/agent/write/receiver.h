@@ -72,6 +72,7 @@ class Receiver final : private Inbound::Owner {
 
   Inbound* Find(Incarnation peer, TransferId transfer) const;
   void OnControl(Peer& peer, TransferId transfer, Control control);
+  void OnRetry(Peer& peer, TransferId transfer, Duration timeout);
   absl::Status Accept(Peer& peer, TransferId transfer, Control control);
   void StopSuperseded(const Peer& peer, TransferId transfer,
                       const LiveTransfers& live);

@@ -18,7 +18,7 @@ absl::StatusOr<AddressTable::Handle> AddressTable::Insert(
   }
   if (!WellFormed(name)) return MalformedAddress();
   Entry entry = {std::string(name), FI_ADDR_NOTAVAIL, 1};
-  const int inserted = fi_av_insert(fabric_.addresses(), entry.name.c_str(), 1,
+  const int inserted = fi_av_insert(addresses_, entry.name.c_str(), 1,
                                     &entry.address, 0, nullptr);
   if (inserted != 1)
     return Failure(KVF_PEER_LOST, "libfabric refuses the peer's address",
@@ -31,7 +31,7 @@ void AddressTable::Release(Handle entry) {
   if (--entry->users > 0) return;
   unused_.splice(unused_.end(), used_, entry);
   if (unused_.size() <= kMostUnusedEntries) return;
-  fi_av_remove(fabric_.addresses(), &unused_.front().address, 1, 0);
+  fi_av_remove(addresses_, &unused_.front().address, 1, 0);
   by_name_.erase(unused_.front().name);
   unused_.pop_front();
 }

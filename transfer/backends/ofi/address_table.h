@@ -23,7 +23,10 @@ class AddressTable {
   };
   using Handle = std::list<Entry>::iterator;
 
-  explicit AddressTable(Fabric& fabric) : fabric_(fabric) {}
+  AddressTable(const Fabric& fabric, fid_av* addresses)
+      : fabric_(fabric), addresses_(addresses) {}
+
+  bool Has(std::string_view name) const { return by_name_.contains(name); }
 
   // `name` comes from a peer. The caller becomes a user.
   absl::StatusOr<Handle> Insert(std::string_view name);
@@ -34,7 +37,8 @@ class AddressTable {
  private:
   bool WellFormed(std::string_view name) const;
 
-  Fabric& fabric_;
+  const Fabric& fabric_;
+  fid_av* addresses_;
   std::list<Entry> used_;
   std::list<Entry> unused_;  // Oldest first.
   std::unordered_map<std::string_view, Handle> by_name_;

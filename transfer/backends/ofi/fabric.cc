@@ -3,6 +3,7 @@
 #include <rdma/fi_cm.h>
 #include <rdma/fi_errno.h>
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
@@ -44,7 +45,11 @@ absl::Status Failure(kvf_code code, std::string_view what, ssize_t error) {
   const auto number = static_cast<int>(std::abs(error));
   // libfabric's codes for these are the errno values.
   if (IsShortage(number)) return SystemError(what, number);
-  return Error(code, what, ": ", fi_strerror(number));
+  const bool path_is_down =
+      code == KVF_PEER_LOST && (number == ENETDOWN || number == ENETUNREACH ||
+                                number == EHOSTUNREACH || number == ETIMEDOUT);
+  return Error(path_is_down ? KVF_DEADLINE_EXCEEDED : code, what, ": ",
+               fi_strerror(number));
 }
 
 absl::Status Fabric::Open(Info info, const BackendConfig& config) {
@@ -59,13 +64,8 @@ absl::Status Fabric::Open(Info info, const BackendConfig& config) {
                               return fi_domain(fabric_.get(), info_.get(), made,
                                                nullptr);
                             })));
-  KVF_RETURN_IF_ERROR(OpenQueue());
-  KVF_RETURN_IF_ERROR(OpenEndpoint(sender_));
-  // tcp buffers unexpected messages from any peer in the endpoint's address
-  // vector, whatever their size. An endpoint that knows no peer leaves them in
-  // the socket instead.
-  if (info_->ep_attr->protocol == FI_PROTO_XNET)
-    KVF_RETURN_IF_ERROR(OpenEndpoint(receiver_));
+  KVF_RETURN_IF_ERROR(OpenQueue(queue_, wait_fd_));
+  KVF_RETURN_IF_ERROR(OpenEndpoint(receiver_));
 
   std::array<char, 1024> name{};
   size_t length = name.size();
@@ -75,19 +75,39 @@ absl::Status Fabric::Open(Info info, const BackendConfig& config) {
   return absl::OkStatus();
 }
 
-absl::Status Fabric::OpenQueue() {
+absl::Status Fabric::OpenQueue(Handle<fid_cq>& queue, int& wait_fd) {
   fi_cq_attr attributes = {.size = kQueueEntries,
                            .format = FI_CQ_FORMAT_TAGGED,
                            .wait_obj = FI_WAIT_FD};
   const auto open = [&](fid_cq** made) {
     return fi_cq_open(domain_.get(), &attributes, made, nullptr);
   };
-  if (MaySleep(*info_) && Make(queue_, open) == 0 &&
-      fi_control(&queue_->fid, FI_GETWAIT, &wait_fd_) == 0)
+  if (MaySleep(*info_) && Make(queue, open) == 0 &&
+      fi_control(&queue->fid, FI_GETWAIT, &wait_fd) == 0)
     return absl::OkStatus();
-  wait_fd_ = -1;
+  wait_fd = -1;
   attributes.wait_obj = FI_WAIT_NONE;
-  return Check("fi_cq_open", Make(queue_, open));
+  return Check("fi_cq_open", Make(queue, open));
+}
+
+absl::StatusOr<Fabric::Endpoint> Fabric::OpenSender() {
+  Endpoint sender;
+  // A queue's fi_trywait calls into every rxm endpoint that it has ever served,
+  // closed or not.
+  if (info_->ep_attr->protocol == FI_PROTO_RXM)
+    KVF_RETURN_IF_ERROR(OpenQueue(sender.queue, sender.wait_fd));
+  KVF_RETURN_IF_ERROR(OpenEndpoint(sender));
+  senders_queues_.reserve(senders_queues_.size() + 1);
+  if (sender.wait_fd >= 0) KVF_RETURN_IF_ERROR(poller_.Add(sender.wait_fd, 0));
+  if (sender.queue) senders_queues_.push_back(sender.queue.get());
+  return sender;
+}
+
+void Fabric::CloseSender(Endpoint& sender) {
+  sender.endpoint.reset();
+  if (sender.wait_fd >= 0) poller_.Remove(std::exchange(sender.wait_fd, -1));
+  std::erase(senders_queues_, sender.queue.get());
+  sender.queue.reset();
 }
 
 absl::Status Fabric::OpenEndpoint(Endpoint& result) {
@@ -103,15 +123,17 @@ absl::Status Fabric::OpenEndpoint(Endpoint& result) {
   fid_ep* endpoint = result.endpoint.get();
   KVF_RETURN_IF_ERROR(
       Check("fi_ep_bind", fi_ep_bind(endpoint, &result.addresses->fid, 0)));
-  KVF_RETURN_IF_ERROR(Check(
-      "fi_ep_bind", fi_ep_bind(endpoint, &queue_->fid, FI_TRANSMIT | FI_RECV)));
+  KVF_RETURN_IF_ERROR(
+      Check("fi_ep_bind",
+            fi_ep_bind(endpoint, &(result.queue ? result.queue : queue_)->fid,
+                       FI_TRANSMIT | FI_RECV)));
   if (CoreProvider(*info_) == "efa") {
     // With nowhere to report an error that belongs to no op, efa aborts.
     fi_eq_attr polled = {.size = 64, .wait_obj = FI_WAIT_NONE};
-    KVF_RETURN_IF_ERROR(Check("fi_eq_open", Make(events_, [&](auto** made) {
-                                return fi_eq_open(fabric_.get(), &polled, made,
-                                                  nullptr);
-                              })));
+    const auto open = [&](fid_eq** made) {
+      return fi_eq_open(fabric_.get(), &polled, made, nullptr);
+    };
+    if (!events_) KVF_RETURN_IF_ERROR(Check("fi_eq_open", Make(events_, open)));
     KVF_RETURN_IF_ERROR(
         Check("fi_ep_bind", fi_ep_bind(endpoint, &events_->fid, 0)));
     Forbid(endpoint, FI_OPT_CUDA_API_PERMITTED);
@@ -119,7 +141,13 @@ absl::Status Fabric::OpenEndpoint(Endpoint& result) {
     if (secure_getenv("FI_EFA_ENABLE_SHM_TRANSFER") == nullptr)
       Forbid(endpoint, FI_OPT_SHARED_MEMORY_PERMITTED);
   }
-  return Check("fi_enable", fi_enable(endpoint));
+  const absl::Status enabled = Check("fi_enable", fi_enable(endpoint));
+  if (enabled.ok() || CoreProvider(*info_) != "verbs") return enabled;
+  return Error(
+      CodeOf(enabled), enabled.message(),
+      "; ofi_rxm sizes its completion queue for FI_UNIVERSE_SIZE peers, "
+      "1024 by default. If that is over the adapter's max_cqe (see "
+      "`ibv_devinfo -v`) or `ulimit -l`, set it to your number of peers");
 }
 
 void Fabric::Stop() {
@@ -128,7 +156,6 @@ void Fabric::Stop() {
   if (info_ && (info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0)
     regions_.clear();
   receiver_.endpoint.reset();
-  sender_.endpoint.reset();
   regions_.clear();
 }
 
@@ -145,7 +172,7 @@ absl::StatusOr<MemoryId> Fabric::Register(std::byte* data, size_t length) {
                      made, nullptr);
   });
   if (error == 0 && (info_->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0) {
-    error = fi_mr_bind(region.get(), &sender()->fid, 0);
+    error = fi_mr_bind(region.get(), &receiver()->fid, 0);
     if (error == 0) error = fi_mr_enable(region.get());
   }
   if (error != 0) return RegistrationFailed(length, fi_strerror(-error));
@@ -159,39 +186,44 @@ absl::StatusOr<void*> Fabric::Descriptor(MemoryId memory) const {
   return fi_mr_desc(found->second.get());
 }
 
-void Fabric::Read(std::vector<Completion>& completions) {
+bool Fabric::Read(std::vector<Completion>& completions) {
+  bool emptied = ReadFrom(queue_.get(), completions);
+  for (fid_cq* queue : senders_queues_) emptied &= ReadFrom(queue, completions);
+  return emptied;
+}
+
+bool Fabric::ReadFrom(fid_cq* queue, std::vector<Completion>& completions) {
   std::array<fi_cq_tagged_entry, 64> entries;
   // So that nothing is taken from the provider and then lost.
   completions.reserve(completions.size() +
                       kMostBatchesPerRead * entries.size());
   for (int batch = 0; batch < kMostBatchesPerRead; ++batch) {
-    const ssize_t count =
-        fi_cq_read(queue_.get(), entries.data(), entries.size());
+    const ssize_t count = fi_cq_read(queue, entries.data(), entries.size());
     if (count == -FI_EAVAIL) {
-      if (const std::optional<Completion> failed = ReadFailure())
+      if (const std::optional<Completion> failed = ReadFailureFrom(queue))
         completions.push_back(*failed);
       continue;
     }
-    if (count <= 0) return;
+    if (count <= 0) return true;
     for (const fi_cq_tagged_entry& entry : std::span(entries).first(count)) {
       if (const Context* context = contexts_->Take(entry.op_context)) {
         completions.push_back(
             {context->role, context->key, 0, entry.len, entry.tag});
       }
     }
-    if (std::cmp_less(count, entries.size())) return;
+    if (std::cmp_less(count, entries.size())) return true;
   }
+  return false;
 }
 
-std::optional<Completion> Fabric::ReadFailure() {
+std::optional<Completion> Fabric::ReadFailureFrom(fid_cq* queue) {
   fi_cq_err_entry entry{};
-  if (fi_cq_readerr(queue_.get(), &entry, 0) != 1) return std::nullopt;
+  if (fi_cq_readerr(queue, &entry, 0) != 1) return std::nullopt;
   const int error = entry.err == 0 ? FI_EOTHER : std::abs(entry.err);
   if (error != FI_ENOMSG && error != FI_ECANCELED) {
     std::array<char, 512> buffer{};
-    const char* detail =
-        fi_cq_strerror(queue_.get(), entry.prov_errno, entry.err_data,
-                       buffer.data(), buffer.size() - 1);
+    const char* detail = fi_cq_strerror(queue, entry.prov_errno, entry.err_data,
+                                        buffer.data(), buffer.size() - 1);
     config_->log(KVF_LOG_INFO,
                  absl::StrCat("libfabric: ", fi_strerror(error), ": ",
                               detail == nullptr ? "" : detail));
@@ -213,8 +245,12 @@ void Fabric::DrainEvents() {
 }
 
 bool Fabric::TryWait() {
-  fid* queue = &queue_->fid;
-  return fi_trywait(fabric_.get(), &queue, 1) == FI_SUCCESS;
+  const auto may_sleep = [this](fid_cq* queue) {
+    fid* waited = &queue->fid;
+    return fi_trywait(fabric_.get(), &waited, 1) == FI_SUCCESS;
+  };
+  return may_sleep(queue_.get()) &&
+         std::ranges::all_of(senders_queues_, may_sleep);
 }
 
 }  // namespace kvf::ofi

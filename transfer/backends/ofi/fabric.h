@@ -12,6 +12,7 @@
 
 #include "transfer/backends/ofi/contexts.h"
 #include "transfer/backends/ofi/provider.h"
+#include "transfer/backends/poller.h"
 
 namespace kvf::ofi {
 
@@ -26,10 +27,24 @@ struct Completion {
   uint64_t tag = 0;
 };
 
-// One provider's domain, endpoints, completion queue and registrations.
+// One provider's domain, receiving endpoint, completion queue and
+// registrations.
 class Fabric {
  public:
-  Fabric() = default;
+  struct Close {
+    void operator()(auto* object) const { fi_close(&object->fid); }
+  };
+  template <typename T>
+  using Handle = std::unique_ptr<T, Close>;
+  struct Endpoint {
+    Handle<fid_cq> queue;  // Empty if it shares the fabric's.
+    int wait_fd = -1;
+    Handle<fid_av> addresses;
+    Handle<fid_ep> endpoint;
+  };
+
+  // The descriptors of further queues go into `poller`, with key 0.
+  explicit Fabric(Poller& poller) : poller_(poller) {}
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
   ~Fabric() { Stop(); }
@@ -43,11 +58,11 @@ class Fabric {
   uint64_t tag_mask() const { return ~uint64_t{0} >> (64 - tag_bits()); }
   // Where the receiving endpoint is reached.
   const std::string& name() const { return name_; }
-  fid_ep* sender() const { return sender_.endpoint.get(); }
-  fid_ep* receiver() const {
-    return (receiver_.endpoint ? receiver_ : sender_).endpoint.get();
-  }
-  fid_av* addresses() const { return sender_.addresses.get(); }
+  fid_ep* receiver() const { return receiver_.endpoint.get(); }
+  fid_av* receivers_addresses() const { return receiver_.addresses.get(); }
+  // Another, to send from. It must be closed before Stop().
+  absl::StatusOr<Endpoint> OpenSender();
+  void CloseSender(Endpoint& sender);
   // Every op is posted through these.
   Contexts& contexts() { return *contexts_; }
 
@@ -55,10 +70,13 @@ class Fabric {
   void Deregister(MemoryId memory) { regions_.erase(memory); }
   absl::StatusOr<void*> Descriptor(MemoryId memory) const;
 
-  // Advances the provider, and appends what has completed.
-  void Read(std::vector<Completion>& completions);
+  // Advances the provider, and appends what has completed. Returns false if
+  // there may be more.
+  bool Read(std::vector<Completion>& completions);
   // The failure at the head of the queue, without advancing the provider.
-  std::optional<Completion> ReadFailure();
+  std::optional<Completion> ReadFailure() {
+    return ReadFailureFrom(queue_.get());
+  }
   // Logs the errors that belong to no op.
   void DrainEvents();
 
@@ -67,20 +85,12 @@ class Fabric {
   bool TryWait();
 
  private:
-  struct Close {
-    void operator()(auto* object) const { fi_close(&object->fid); }
-  };
-  template <typename T>
-  using Handle = std::unique_ptr<T, Close>;
-
-  struct Endpoint {
-    Handle<fid_av> addresses;
-    Handle<fid_ep> endpoint;
-  };
-
-  absl::Status OpenQueue();
+  absl::Status OpenQueue(Handle<fid_cq>& queue, int& wait_fd);
   absl::Status OpenEndpoint(Endpoint& result);
+  bool ReadFrom(fid_cq* queue, std::vector<Completion>& completions);
+  std::optional<Completion> ReadFailureFrom(fid_cq* queue);
 
+  Poller& poller_;
   const BackendConfig* config_ = nullptr;
   Info info_;
   std::optional<Contexts> contexts_;
@@ -88,8 +98,8 @@ class Fabric {
   Handle<fid_eq> events_;
   Handle<fid_domain> domain_;
   Handle<fid_cq> queue_;
+  std::vector<fid_cq*> senders_queues_;
   std::unordered_map<MemoryId, Handle<fid_mr>> regions_;
-  Endpoint sender_;
   Endpoint receiver_;
   std::string name_;
   MemoryId last_memory_ = 0;

@@ -11,14 +11,19 @@
 namespace kvf::ofi {
 namespace {
 
+std::string_view AdapterOf(const fi_info& info) {
+  const fi_device_attr* device =
+      info.nic == nullptr ? nullptr : info.nic->device_attr;
+  return device == nullptr || device->name == nullptr ? "" : device->name;
+}
+
 std::string PciDevice(const fi_info& info, const std::string& sysfs) {
   if (info.nic == nullptr) return "";
   const fi_bus_attr* bus = info.nic->bus_attr;
   if (bus == nullptr || bus->bus_type != FI_BUS_PCI) {
     // Before libfabric 2.4, verbs gives only the adapter's name.
-    const fi_device_attr* device = info.nic->device_attr;
-    if (device == nullptr || device->name == nullptr) return "";
-    return PciDeviceOfAdapter(device->name, sysfs);
+    const std::string_view adapter = AdapterOf(info);
+    return adapter.empty() ? "" : PciDeviceOfAdapter(adapter, sysfs);
   }
   const fi_pci_attr& pci = bus->attr.pci;
   return absl::StrCat(absl::Hex(pci.domain_id, absl::kZeroPad4), ":",
@@ -31,10 +36,7 @@ std::string PciDevice(const fi_info& info, const std::string& sysfs) {
 std::optional<SocketAddress> RoutableSource(const fi_info& info) {
   if (!HasIp(info)) return std::nullopt;
   const auto source = SocketAddress::FromBytes(info.src_addr, info.src_addrlen);
-  if (source && source->ipv6() &&
-      IN6_IS_ADDR_LINKLOCAL(
-          &static_cast<const sockaddr_in6*>(info.src_addr)->sin6_addr))
-    return std::nullopt;
+  if (source && source->link_local()) return std::nullopt;
   return source;
 }
 
@@ -66,7 +68,7 @@ bool MaySleep(const fi_info& info) {
 
 const fi_info* BestAdapter(const fi_info* list, const SocketAddress& host,
                            std::string_view near_pci_device,
-                           const std::string& sysfs) {
+                           std::string_view adapter, const std::string& sysfs) {
   // The family outranks nearness, because both sides must have the same.
   const auto rank = [&](const fi_info& info) {
     const std::optional<SocketAddress> source = RoutableSource(info);
@@ -77,7 +79,8 @@ const fi_info* BestAdapter(const fi_info* list, const SocketAddress& host,
   };
   const fi_info* best = nullptr;
   for (const fi_info* info = list; info != nullptr; info = info->next) {
-    if (!IsRdma(*info)) continue;
+    if (!IsRdma(*info) || (!adapter.empty() && AdapterOf(*info) != adapter))
+      continue;
     // libfabric lists the best provider first; only its adapters compete.
     if (best == nullptr || (std::strcmp(info->fabric_attr->prov_name,
                                         best->fabric_attr->prov_name) == 0 &&

@@ -20,9 +20,11 @@ bool IsRdma(const fi_info& info);
 bool MaySleep(const fi_info& info);
 
 // Of the list's first RDMA provider, the adapter and address that suit an agent
-// at `host` best. Null if there is none.
+// at `host` best. Null if there is none. Only `adapter` counts, unless that is
+// empty.
 const fi_info* BestAdapter(const fi_info* list, const SocketAddress& host,
                            std::string_view near_pci_device,
+                           std::string_view adapter,
                            const std::string& sysfs = "/sys");
 
 }  // namespace kvf::ofi

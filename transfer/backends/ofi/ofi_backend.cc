@@ -9,6 +9,7 @@
 #include "transfer/backends/export.h"
 #include "transfer/backends/ofi/inbox.h"
 #include "transfer/backends/ofi/lifelines.h"
+#include "transfer/backends/ofi/memory_monitor.h"
 #include "transfer/backends/ofi/outbox.h"
 #include "transfer/base/time.h"
 
@@ -33,7 +34,10 @@ class OfiBackend final : public Backend {
   OfiBackend(const OfiBackend&) = delete;
   OfiBackend& operator=(const OfiBackend&) = delete;
   // The provider lets go of contexts and buffers before they are freed.
-  ~OfiBackend() override { fabric_.Stop(); }
+  ~OfiBackend() override {
+    outbox_.Stop();
+    fabric_.Stop();
+  }
 
   absl::Status Open() {
     KVF_RETURN_IF_ERROR(RequireHeadroom("cannot start libfabric", kRoomToOpen));
@@ -44,6 +48,7 @@ class OfiBackend final : public Backend {
     KVF_RETURN_IF_ERROR(Annotate(listening.status(), config_.host));
     lifeline_ = *listening;
 
+    KeepBundledLibraryFromPatching();
     KVF_ASSIGN_OR_RETURN(Info info, ChooseProvider(config_, host));
     const std::string provider =
         absl::StrCat("libfabric's ", info->fabric_attr->prov_name);
@@ -88,7 +93,6 @@ class OfiBackend final : public Backend {
     return attached;
   }
 
-  // The provider's connection is its own affair, and stays.
   void Disconnect(EndpointId endpoint) override {
     lifelines_.Detach(endpoint);
     outbox_.Disconnect(endpoint);
@@ -122,14 +126,17 @@ class OfiBackend final : public Backend {
       if (!std::exchange(slept_, false)) inbox_.Peek();
     }
     bool moved = outbox_.RetryBacklog();
+    bool emptied = false;
     // An exception leaves the rest of the batch for the next call.
     if (dispatched_ == completions_.size()) {
       completions_.clear();
       dispatched_ = 0;
-      fabric_.Read(completions_);
+      emptied = fabric_.Read(completions_);
     }
     while (dispatched_ < completions_.size())
       moved |= Dispatch(completions_[dispatched_++]);
+    if (emptied && outbox_.has_closed_senders())
+      outbox_.EndSendsOfClosedSenders();
     if (moved) idle_wakes_ = 0;
     inbox_.Advance();
     if (!gone_.empty() && last_words_.Over(moved)) {
@@ -145,7 +152,8 @@ class OfiBackend final : public Backend {
 
   bool PrepareToSleep() override {
     inbox_.Advance();
-    if (!events_.empty() || !gone_.empty()) return false;
+    if (!events_.empty() || !gone_.empty() || outbox_.has_closed_senders())
+      return false;
     if (wait_fd() < 0) return true;
     if (!NoMessageIsWaiting() || !fabric_.TryWait()) return false;
     NoteSleep();
@@ -196,7 +204,7 @@ class OfiBackend final : public Backend {
   EventQueue events_;
   Poller poller_;
   Lifelines lifelines_{poller_};
-  Fabric fabric_;
+  Fabric fabric_{poller_};
   Inbox inbox_{fabric_, events_};
   Outbox outbox_{fabric_, events_};
   SocketAddress lifeline_;

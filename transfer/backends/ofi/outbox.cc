@@ -12,11 +12,29 @@ absl::Status SendFailed(ssize_t error) {
   return Failure(KVF_PEER_LOST, "libfabric could not send", error);
 }
 
+absl::Status ConnectionReset() {
+  return Error(KVF_PEER_LOST, "the connection was reset");
+}
+
 }  // namespace
 
 absl::StatusOr<EndpointId> Outbox::Connect(std::string_view name) {
-  KVF_ASSIGN_OR_RETURN(const auto peer, addresses_.Insert(name));
-  endpoints_[++last_id_].peer = peer;
+  KVF_ASSIGN_OR_RETURN(Senders::Sender * sender,
+                       senders_.ForNewConnection(name));
+  const absl::StatusOr<AddressTable::Handle> peer =
+      sender->addresses.Insert(name);
+  if (!peer.ok()) {
+    senders_.CloseIfUnused(*sender);
+    return peer.status();
+  }
+  endpoints_[++last_id_] = {sender, *peer};
+  ++sender->connections;
+  if (const Senders::Sender* excess = senders_.OneTooMany()) {
+    for (const auto& [id, endpoint] : endpoints_) {
+      if (endpoint.sender == excess && id != last_id_ && endpoint.failure.ok())
+        Fail(id, EndpointClosed());
+    }
+  }
   return last_id_;
 }
 
@@ -24,7 +42,10 @@ void Outbox::Disconnect(EndpointId id) {
   const auto closed = endpoints_.extract(id);
   if (!closed) return;
   DropBacklog(id, closed.mapped(), EndpointClosed());
-  addresses_.Release(closed.mapped().peer);
+  Senders::Sender& sender = *closed.mapped().sender;
+  sender.addresses.Release(closed.mapped().peer);
+  --sender.connections;
+  senders_.CloseIfUnused(sender);
 }
 
 void Outbox::Fail(EndpointId id, const absl::Status& cause) {
@@ -43,11 +64,16 @@ absl::Status Outbox::Send(EndpointId id, uint64_t tag, BackendBuffer buffer,
   KVF_RETURN_IF_ERROR(endpoint.failure);
   KVF_ASSIGN_OR_RETURN(void* descriptor, fabric_.Descriptor(buffer.memory));
   AddressTable::Share(endpoint.peer);
-  Message& message = messages_[op] = {
-      {.role = Role::kSend, .key = op}, endpoint.peer, tag, buffer, descriptor};
-  if (!endpoint.backlog.empty() || !Post(message)) {
+  Message& message = messages_[op] = {{.role = Role::kSend, .key = op},
+                                      endpoint.sender,
+                                      endpoint.peer,
+                                      tag,
+                                      buffer,
+                                      descriptor};
+  if (!endpoint.backlog.empty() || !Post(endpoint, message)) {
     endpoint.backlog.push_back(&message);
     backlogged_.insert(id);
+    if (WasReset(endpoint)) Fail(id, ConnectionReset());
   }
   return absl::OkStatus();
 }
@@ -57,25 +83,49 @@ void Outbox::OnCompletion(const Completion& completion) {
                                                : SendFailed(completion.error));
 }
 
+void Outbox::EndSendsOfClosedSenders() {
+  for (auto next = messages_.begin(); next != messages_.end();) {
+    const auto& [op, message] = *next++;
+    if (message.sender->endpoint != nullptr) continue;
+    fabric_.contexts().Take(message.context.name);
+    Finish(op, EndpointClosed());
+  }
+  senders_.ForgetClosed();
+}
+
 bool Outbox::RetryBacklog() {
   bool moved = false;
-  for (auto id = backlogged_.begin(); id != backlogged_.end();) {
-    std::deque<Message*>& backlog = endpoints_.at(*id).backlog;
-    for (; !backlog.empty() && Post(*backlog.front()); moved = true)
+  for (auto next = backlogged_.begin(); next != backlogged_.end();) {
+    const EndpointId id = *next++;
+    Endpoint& endpoint = endpoints_.at(id);
+    std::deque<Message*>& backlog = endpoint.backlog;
+    for (; !backlog.empty() && Post(endpoint, *backlog.front()); moved = true)
       backlog.pop_front();
-    id = backlog.empty() ? backlogged_.erase(id) : std::next(id);
+    if (backlog.empty()) {
+      backlogged_.erase(id);
+    } else if (WasReset(endpoint)) {
+      Fail(id, ConnectionReset());
+    }
   }
   return moved;
 }
 
-bool Outbox::Post(Message& message) {
+// For an endpoint whose send must wait. tcp says that only while it connects,
+// and it connects again without a word of what the old socket still held.
+bool Outbox::WasReset(const Endpoint& endpoint) const {
+  return endpoint.has_posted &&
+         fabric_.info().ep_attr->protocol == FI_PROTO_XNET;
+}
+
+bool Outbox::Post(Endpoint& endpoint, Message& message) {
   const ssize_t error =
       fabric_.contexts().Post(message.context, [&](void* name) {
-        return fi_tsend(fabric_.sender(), message.buffer.data,
+        return fi_tsend(message.sender->endpoint, message.buffer.data,
                         message.buffer.length, message.descriptor,
                         message.peer->address, message.tag, name);
       });
   if (error == -FI_EAGAIN) return false;
+  endpoint.has_posted = true;
   if (error != 0) Finish(message.context.key, SendFailed(error));
   return true;
 }
@@ -83,7 +133,7 @@ bool Outbox::Post(Message& message) {
 void Outbox::Finish(OpId op, absl::Status status) {
   const auto finished = messages_.extract(op);
   if (!finished) return;
-  addresses_.Release(finished.mapped().peer);
+  finished.mapped().sender->addresses.Release(finished.mapped().peer);
   events_.Completed(op, std::move(status));
 }
 

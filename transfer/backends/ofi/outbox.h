@@ -6,7 +6,7 @@
 #include <unordered_set>
 
 #include "transfer/backends/events.h"
-#include "transfer/backends/ofi/address_table.h"
+#include "transfer/backends/ofi/senders.h"
 
 namespace kvf::ofi {
 
@@ -15,7 +15,7 @@ namespace kvf::ofi {
 class Outbox {
  public:
   Outbox(Fabric& fabric, EventQueue& events)
-      : fabric_(fabric), events_(events), addresses_(fabric) {}
+      : fabric_(fabric), events_(events), senders_(fabric) {}
 
   absl::StatusOr<EndpointId> Connect(std::string_view name);
   void Disconnect(EndpointId id);
@@ -24,6 +24,13 @@ class Outbox {
   absl::Status Send(EndpointId id, uint64_t tag, BackendBuffer buffer, OpId op);
   void OnCompletion(const Completion& completion);
 
+  // Some sends wait for EndSendsOfClosedSenders().
+  bool has_closed_senders() const { return senders_.any_closed(); }
+  // Only once the completion queue has been emptied.
+  void EndSendsOfClosedSenders();
+  // Before the fabric stops.
+  void Stop() { senders_.CloseAll(); }
+
   bool backlogged() const { return !backlogged_.empty(); }
   // Returns whether the provider took any.
   bool RetryBacklog();
@@ -31,6 +38,7 @@ class Outbox {
  private:
   struct Message {
     Context context;
+    Senders::Sender* sender;
     AddressTable::Handle peer;
     uint64_t tag;
     BackendBuffer buffer;
@@ -38,20 +46,23 @@ class Outbox {
   };
 
   struct Endpoint {
+    Senders::Sender* sender;
     AddressTable::Handle peer;
     std::deque<Message*> backlog;
     absl::Status failure;
+    bool has_posted = false;
   };
 
   // False if it must be tried again.
-  bool Post(Message& message);
+  bool Post(Endpoint& endpoint, Message& message);
+  bool WasReset(const Endpoint& endpoint) const;
   void Finish(OpId op, absl::Status status);
   void DropBacklog(EndpointId id, Endpoint& endpoint,
                    const absl::Status& cause);
 
   Fabric& fabric_;
   EventQueue& events_;
-  AddressTable addresses_;
+  Senders senders_;
   std::unordered_map<EndpointId, Endpoint> endpoints_;
   std::unordered_set<EndpointId> backlogged_;
   std::unordered_map<OpId, Message> messages_;

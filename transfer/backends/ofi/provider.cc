@@ -4,6 +4,8 @@
 #include <cstring>
 #include <new>
 
+#include "transfer/backends/devices.h"
+
 namespace kvf::ofi {
 namespace {
 
@@ -42,7 +44,9 @@ Info Query(const char* provider, const char* host) {
 
 Info BestRdma(const BackendConfig& config, const SocketAddress& host) {
   const Info all = Query(nullptr, nullptr);
-  const fi_info* best = BestAdapter(all.get(), host, config.near_pci_device);
+  const std::string adapter = RdmaPort{config.rdma_port.value_or("")}.adapter();
+  const fi_info* best =
+      BestAdapter(all.get(), host, config.near_pci_device, adapter);
   return Info(best == nullptr ? nullptr : fi_dupinfo(best));
 }
 
@@ -55,9 +59,18 @@ bool LoopsOnAPartialMessage(const fi_info& info) {
 
 absl::StatusOr<Info> ChooseProvider(const BackendConfig& config,
                                     const SocketAddress& host) {
-  Info info = host.loopback() ? nullptr : BestRdma(config, host);
+  Info info = host.loopback() || config.rdma_port == ""
+                  ? nullptr
+                  : BestRdma(config, host);
+  if (!info && !config.rdma_port.value_or("").empty()) {
+    return Error(
+        KVF_UNSUPPORTED,
+        "libfabric has no provider for it; see `fi_info -t FI_EP_RDM`");
+  }
   const char* source =
-      !host.loopback() && IsSet("FI_TCP_IFACE") ? nullptr : config.host.c_str();
+      !host.loopback() && !config.rdma_port && IsSet("FI_TCP_IFACE")
+          ? nullptr
+          : config.host.c_str();
   if (!info) info = Query("tcp", source);
   if (!info && IsSet("FI_PROVIDER")) {
     info = Query(nullptr, nullptr);

@@ -33,12 +33,19 @@ class DevicesTest : public ::testing::Test {
 
   std::string PortsNear(std::string_view device) const {
     std::string names;
-    for (const RdmaPort& port : ActiveRdmaPorts(device, root_))
+    for (const RdmaPort& port : NearestRdmaPorts(Ports(), device, root_))
       names += port.name + " ";
     return names;
   }
 
   std::string sysfs() const { return root_; }
+  std::vector<RdmaPort> Ports() const {
+    return ListRdmaPorts(root_, root_ / "dev");
+  }
+  void Write(const fs::path& path, std::string_view line) const {
+    fs::create_directories((root_ / path).parent_path());
+    std::ofstream(root_ / path) << line << "\n";
+  }
 
  private:
   fs::path AddPci(const fs::path& path, int numa_node) const {
@@ -56,6 +63,9 @@ class DevicesTest : public ::testing::Test {
     fs::create_directories(folder / "ports/1");
     fs::create_symlink(device, folder / "device");
     std::ofstream(folder / "ports/1/state") << state << "\n";
+    const std::string verbs = std::string("uverbs_") + name;
+    Write("class/infiniband_verbs/" + verbs + "/ibdev", name);
+    Write("dev/infiniband/" + verbs, "");
   }
 
   const fs::path root_ =
@@ -71,6 +81,29 @@ TEST_F(DevicesTest, ChoosesTheActivePortsNearestToTheGpu) {
 TEST_F(DevicesTest, ChoosesEveryActivePortWithoutAKnownGpu) {
   EXPECT_EQ(PortsNear(""), "mlx5_0:1 mlx5_1:1 mlx5_2:1 ");
   EXPECT_EQ(PortsNear("0000:ff:00.0"), "mlx5_0:1 mlx5_1:1 mlx5_2:1 ");
+}
+
+TEST_F(DevicesTest, ChoosesThePortsOfItsOwnNumaNodeWithoutAGpu) {
+  Write("class/infiniband/mlx5_0/device/local_cpulist", "1023");
+  Write("class/infiniband/mlx5_2/device/local_cpulist", "0,1-1022");
+  EXPECT_EQ(PortsNear(""), "mlx5_2:1 ");
+}
+
+TEST_F(DevicesTest, PassesOverANearerAdapterThatCannotBeOpenedAndSaysWhy) {
+  fs::remove(sysfs() + "/dev/infiniband/uverbs_mlx5_0");
+  EXPECT_EQ(PortsNear("0000:1a:00.0"), "mlx5_1:1 ");
+  EXPECT_TRUE(
+      Ports()[0].fault.ends_with("uverbs_mlx5_0: No such file or directory"))
+      << Ports()[0].fault;
+  EXPECT_EQ(Ports()[3].fault, "its state is DOWN");
+}
+
+TEST_F(DevicesTest, FindsThePortsInterfacesForRoceAndIpoib) {
+  Write("class/infiniband/mlx5_0/ports/1/gid_attrs/ndevs/3", "net1");
+  Write("class/infiniband/mlx5_1/device/net/ib0/dev_port", "0");
+  Write("class/infiniband/mlx5_1/device/net/ib1/dev_port", "1");
+  EXPECT_EQ(Ports()[0].interfaces, std::vector<std::string>{"net1"});
+  EXPECT_EQ(Ports()[1].interfaces, std::vector<std::string>{"ib0"});
 }
 
 // What verbs of libfabric 1.22 offers: names, addresses, and no PCI devices.
@@ -92,9 +125,11 @@ class VerbsOffersTest : public DevicesTest {
     return &offer.info;
   }
 
-  const fi_info* Best(const char* host, std::string_view gpu = "") const {
+  const fi_info* Best(const char* host, std::string_view gpu = "",
+                      std::string_view adapter = "") const {
     return ofi::BestAdapter(&offers_.front().info,
-                            *SocketAddress::FromHost(host), gpu, sysfs());
+                            *SocketAddress::FromHost(host), gpu, adapter,
+                            sysfs());
   }
 
  private:
@@ -119,6 +154,8 @@ TEST_F(VerbsOffersTest, TheAdapterNearestToTheGpuWinsThenTheAgentsOwn) {
   EXPECT_EQ(Best("192.0.2.2", "0000:91:00.0"), far);
   EXPECT_EQ(Best("192.0.2.2"), own);
   EXPECT_EQ(Best("192.0.2.99"), first);
+  EXPECT_EQ(Best("192.0.2.2", "0000:1a:00.0", "mlx5_2"), far);
+  EXPECT_EQ(Best("192.0.2.2", "", "mlx5_9"), nullptr);
 }
 
 TEST_F(VerbsOffersTest, AnAdapterWithNoRoutableAddressHidesNoOther) {
@@ -154,6 +191,10 @@ TEST(UcxSettingsTest, YieldToTheOperatorButKeepTheHostsInterface) {
   EXPECT_EQ(ucx::Settings(host)["NET_DEVICES"], "mlx5_1:1,eth0");
   EXPECT_EQ(ucx::Settings({.interface = "lo", .loopback = true})["NET_DEVICES"],
             "lo");
+  const ucx::Host rail = {
+      .interface = "eth0", .rdma_ports = ports, .is_one_rail = true};
+  EXPECT_EQ(ucx::Settings(rail)["NET_DEVICES"], "eth0,mlx5_0:1");
+  EXPECT_EQ(ucx::Settings(rail)["SOCKADDR_TLS_PRIORITY"], "tcp");
   unsetenv("UCX_RNDV_THRESH");
   unsetenv("UCX_NET_DEVICES");
 }

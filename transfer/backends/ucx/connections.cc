@@ -71,11 +71,15 @@ void Connections::OnRequest(ucp_conn_request_h request) try {
 
 absl::StatusOr<EndpointId> Connections::Connect(const SocketAddress& peer) {
   KVF_RETURN_IF_ERROR(RequireHeadroom("cannot connect", kRoomToConnect));
-  return Create(
-      {.field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
-       .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
-       .sockaddr = {peer.get(), peer.size()}},
-      /*accepted=*/false);
+  ucp_ep_params_t params = {
+      .field_mask = UCP_EP_PARAM_FIELD_FLAGS | UCP_EP_PARAM_FIELD_SOCK_ADDR,
+      .flags = UCP_EP_PARAMS_FLAGS_CLIENT_SERVER,
+      .sockaddr = {peer.get(), peer.size()}};
+  if (source_) {
+    params.field_mask |= UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR;
+    params.local_sockaddr = {source_->get(), source_->size()};
+  }
+  return Create(params, /*accepted=*/false);
 }
 
 absl::StatusOr<EndpointId> Connections::Create(ucp_ep_params_t params,

@@ -23,6 +23,9 @@ class Connections {
   // Returns the address that it listens on.
   absl::StatusOr<SocketAddress> Listen(ucp_worker_h worker,
                                        const SocketAddress& host);
+  // Otherwise the routing table chooses the adapter, and where several are on
+  // one network it chooses the same for all.
+  void DialFrom(const SocketAddress& host) { source_ = host; }
   absl::StatusOr<EndpointId> Connect(const SocketAddress& peer);
   void Close(EndpointId id);
   void CloseAll();
@@ -49,6 +52,7 @@ class Connections {
 
   EventQueue& events_;
   ucp_worker_h worker_ = nullptr;
+  std::optional<SocketAddress> source_;
   Handle<ucp_listener, ucp_listener_destroy> listener_;
   std::unordered_map<EndpointId, Connection> connections_;
   std::vector<ucp_conn_request_h> requests_;

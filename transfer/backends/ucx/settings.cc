@@ -49,17 +49,25 @@ std::map<std::string, std::string> Settings(const Host& host) {
   };
   for (const RdmaPort& port : host.rdma_ports)
     absl::StrAppend(&settings["NET_DEVICES"], ",", port.name);
-  if (host.rdma_ports.empty()) {
+  // rdmacm would take the adapter that has the address, which is not this
+  // rail's.
+  const bool address_is_elsewhere =
+      host.is_one_rail && !host.rdma_ports.empty() &&
+      std::ranges::count(host.rdma_ports[0].interfaces, host.interface) == 0;
+  if (host.rdma_ports.empty() || address_is_elsewhere)
     settings["SOCKADDR_TLS_PRIORITY"] = "tcp";
+  if (host.rdma_ports.empty()) {
     // The one scheme in which TCP reads straight into the receive's buffer.
     settings["RNDV_SCHEME"] = "put_zcopy";
   }
-  std::erase_if(settings, [](const auto& setting) {
-    return Given(setting.first) != nullptr;
+  std::erase_if(settings, [&](const auto& setting) {
+    return Given(setting.first) != nullptr &&
+           !(host.is_one_rail && setting.first == "NET_DEVICES");
   });
 
   // Connections are set up over the host's own interface.
-  if (const char* devices = Given("NET_DEVICES")) {
+  if (const char* devices = Given("NET_DEVICES");
+      devices != nullptr && !host.is_one_rail) {
     settings["NET_DEVICES"] =
         host.loopback ? host.interface : Including(devices, host.interface);
   }

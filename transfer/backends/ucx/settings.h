@@ -14,6 +14,8 @@ struct Host {
   bool loopback = false;
   bool ipv6 = false;
   std::span<const RdmaPort> rdma_ports;
+  // The agent has chosen these devices, so UCX_NET_DEVICES does not.
+  bool is_one_rail = false;
 };
 
 // The values to give ucp_config_modify, by name. They yield to the operator's

@@ -58,6 +58,7 @@ class UcxBackend final : public Backend {
       host = *SocketAddress::FromHost("127.0.0.1");
     KVF_RETURN_IF_ERROR(worker_.Open(config_, host));
     KVF_ASSIGN_OR_RETURN(listening_, connections_.Listen(worker_.get(), host));
+    if (config_.rdma_port) connections_.DialFrom(host);
     realm_ = "ucx over " + host.Realm();
     return host.loopback() && !config_.require_rdma ? absl::OkStatus()
                                                     : TestConnection();
@@ -217,6 +218,9 @@ class UcxBackend final : public Backend {
                        "to an RDMA adapter"),
           status);
     }
+    if (!config_.rdma_port.value_or("").empty() && usual_transport_ == "tcp")
+      return Error(KVF_UNSUPPORTED,
+                   "UCX has no transport for it; see `ucx_info -d`");
     if (config_.require_rdma && usual_transport_ == "tcp") {
       return Error(KVF_UNSUPPORTED,
                    "require_rdma is set, but UCX offers only TCP at ",

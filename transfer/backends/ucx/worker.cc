@@ -8,6 +8,7 @@
 
 #include "transfer/backends/devices.h"
 #include "transfer/backends/ucx/settings.h"
+#include "transfer/base/process_limits.h"
 #include "transfer/base/shortage.h"
 
 namespace kvf::ucx {
@@ -39,11 +40,36 @@ absl::Status Check(std::string_view what, ucs_status_t status) {
   return Failure(KVF_UNSUPPORTED, what, status);
 }
 
+// UCX retries for ever if it cannot pin its receive pools, which take about 70
+// MiB.
+absl::Status RequireRoomToPin(size_t ports) {
+  constexpr uint64_t kMibAPort = 96;
+  const uint64_t mib = ports == 0 ? 0 : PinnableBytes() >> 20;
+  if (mib >= ports * kMibAPort) return absl::OkStatus();
+  return Error(KVF_UNSUPPORTED, "UCX needs to pin ", ports * kMibAPort,
+               " MiB, and `ulimit -l` leaves ", mib, "; raise it");
+}
+
+std::vector<RdmaPort> PortsFor(const BackendConfig& config,
+                               const SocketAddress& host) {
+  if (host.loopback()) return {};
+  std::vector<RdmaPort> ports = ListRdmaPorts();
+  if (!config.rdma_port)
+    return NearestRdmaPorts(std::move(ports), config.near_pci_device);
+  std::erase_if(ports, [&](const RdmaPort& port) {
+    return port.name != config.rdma_port;
+  });
+  return ports;
+}
+
 }  // namespace
 
 absl::Status Failure(kvf_code code, std::string_view what,
                      ucs_status_t status) {
-  return Error(code, what, ": ", ucs_status_string(status));
+  const bool path_is_down =
+      code == KVF_PEER_LOST && status == UCS_ERR_UNREACHABLE;
+  return Error(path_is_down ? KVF_DEADLINE_EXCEEDED : code, what, ": ",
+               ucs_status_string(status));
 }
 
 Worker::Counted::Counted() { ++open_workers; }
@@ -55,16 +81,21 @@ absl::Status Worker::Open(const BackendConfig& config,
   KVF_RETURN_IF_ERROR(RequireHeadroom("cannot start UCX", kRoomToOpen));
   const absl::StatusOr<std::string> interface = host.Interface();
   KVF_RETURN_IF_ERROR(Annotate(interface.status(), config.host));
-  const std::vector<RdmaPort> ports =
-      host.loopback() ? std::vector<RdmaPort>()
-                      : ActiveRdmaPorts(config.near_pci_device);
+  std::vector<RdmaPort> ports = PortsFor(config, host);
+  if (const absl::Status room = RequireRoomToPin(ports.size()); !room.ok()) {
+    if (config.rdma_port || config.require_rdma) return room;
+    config.log(KVF_LOG_WARNING,
+               absl::StrCat("ucx goes without RDMA: ", room.message()));
+    ports.clear();
+  }
 
   ucp_config_t* read = nullptr;
   KVF_RETURN_IF_ERROR(Check("cannot read the UCX_* settings",
                             ucp_config_read(nullptr, nullptr, &read)));
   const Handle<ucp_config_t, ucp_config_release> settings(read);
   for (const auto& [name, value] :
-       Settings({*interface, host.loopback(), host.ipv6(), ports})) {
+       Settings({*interface, host.loopback(), host.ipv6(), ports,
+                 config.rdma_port.has_value()})) {
     KVF_RETURN_IF_ERROR(
         Check(absl::StrCat("this UCX refuses ", name, "=", value),
               ucp_config_modify(settings.get(), name.c_str(), value.c_str())));
