@@ -253,6 +253,35 @@ Command DefineChaos(CLI::App& app) {
   AddCommon(app, flags->worker.options, flags->worker.memory);
   AddNumber<uint32_t>(app, "--workers", flags->workers, 2, 64,
                       "Processes, which all send and receive");
+  AddFlag(app, "--faults", "LIST",
+          "Of freeze, kill, reset and cut; by default all that can be done",
+          [flags](const std::string& list) {
+            const std::map<std::string_view, Fault> known = {
+                {"freeze", Fault::kFreeze},
+                {"kill", Fault::kKill},
+                {"reset", Fault::kReset},
+                {"cut", Fault::kCut}};
+            for (const std::string_view name : Split(list, ',')) {
+              if (!known.contains(Trim(name)))
+                throw UsageError(
+                    Cat(Quoted(name), " is not freeze, kill, reset or cut"));
+              flags->faults.push_back(known.at(Trim(name)));
+            }
+          });
+  CLI::Option* links = AddNumber<uint32_t>(
+      app, "--links", flags->links, 0, 8,
+      "Put each worker in a network namespace, with so many rails; needs root");
+  AddFlag(app, "--host", "ADDRESS[=DEVICES]",
+          "Where workers listen, in turn, instead of loopback; may be repeated",
+          [flags](const std::string& host) { flags->hosts.push_back(host); })
+      ->take_all()
+      ->excludes(links);
+  AddFlag(
+      app, "--cut", "INTERFACE",
+      "Take this interface down now and then; may be repeated",
+      [flags](const std::string& link) { flags->links_to_cut.push_back(link); })
+      ->take_all()
+      ->excludes(links);
   AddNumber(app, "--patience", flags->patience, 1.0, 3600.0,
             "Seconds of lateness that make a hang or a leak");
   app.add_flag("--verbose", flags->worker.verbose,
@@ -286,7 +315,7 @@ constexpr Definition kCommands[] = {
      DefineDemo},
     {"replay", "Move the KV cache of each request in a trace", DefineReplay},
     {"bench", "Time writes of shuffled spans", DefineBench},
-    {"chaos", "Kill, freeze and cancel under load, and check the promises",
+    {"chaos", "Break processes and links under load, and check the promises",
      DefineChaos},
     {"doctor", "Check this host or a peer, and say how to mend each fault",
      DefineDoctor},

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Callable, Iterator
 
+from .links import links
 from .rows import Row
 from .runner import Runner, json_lines, once
 
@@ -208,6 +209,7 @@ SECTIONS: dict[str, Section] = {
         streaming,
         fairness,
         frozen,
+        links,
         sessions,
         idle,
         scale,

@@ -27,7 +27,7 @@ void AddDefaults(kvferry::Options& options) {
            }) > 0;
   };
   if (is_set("listen") || is_set("advertise")) {
-    throw UsageError("chaos chooses its own addresses, on loopback");
+    throw UsageError("chaos chooses its own addresses; see --host and --links");
   }
   // Small chunks and a small pool make for many moments at which to be hurt.
   for (const auto& option : kvferry::Options{
@@ -39,6 +39,18 @@ void AddDefaults(kvferry::Options& options) {
        }) {
     if (!is_set(option.first)) options.push_back(option);
   }
+}
+
+void SettleNetwork(ChaosFlags& flags) {
+  const bool may_cut = flags.links > 0 || !flags.links_to_cut.empty();
+  if (flags.faults.empty()) {
+    flags.faults = {Fault::kFreeze, Fault::kKill, Fault::kReset};
+    if (may_cut) flags.faults.push_back(Fault::kCut);
+  }
+  if (!may_cut && std::ranges::count(flags.faults, Fault::kCut) > 0)
+    throw UsageError("the fault 'cut' needs --links or --cut");
+  // Nothing else can reach those namespaces.
+  if (flags.links > 0) flags.worker.options.emplace_back("insecure", "on");
 }
 
 // Has every worker send to every other. Returns the pairs that cannot.
@@ -86,7 +98,11 @@ std::vector<std::string> LastingLeaks(Fleet& fleet, const Levels& before,
 
 Findings Run(const ChaosFlags& flags) {
   Findings findings;
-  Fleet fleet(flags.workers, flags.worker, flags.patience, findings);
+  Network network =
+      flags.links > 0
+          ? Network::Isolated(flags.workers, flags.links)
+          : Network::Existing(flags.workers, flags.hosts, flags.links_to_cut);
+  Fleet fleet(network.places(), flags.worker, flags.patience, findings);
   if (const auto broken = BrokenPairs(fleet, flags.patience, findings);
       !broken.empty()) {
     throw std::runtime_error(Cat("before any fault, ", broken.front(),
@@ -96,7 +112,8 @@ Findings Run(const ChaosFlags& flags) {
   // The last worker is never the saboteur.
   const Levels before = fleet.levels(fleet.size() - 1);
 
-  RunStorm(fleet, flags.seconds, flags.worker.seed, findings);
+  RunStorm(fleet, network, flags.faults, flags.seconds, flags.worker.seed,
+           findings);
 
   fleet.Note("the faults are over");
   for (const std::string& pair : BrokenPairs(fleet, flags.patience, findings)) {
@@ -117,6 +134,7 @@ Report Chaos(ChaosFlags flags) {
   const uint64_t seed = flags.seed ? *flags.seed : std::random_device()();
   flags.worker.seed = seed;
   AddDefaults(flags.worker.options);
+  SettleNetwork(flags);
   const Findings found = Run(flags);
 
   const std::string transport =
@@ -134,9 +152,12 @@ Report Chaos(ChaosFlags flags) {
           {"succeeded", found.succeeded},
           {"undisturbed", found.undisturbed},
           {"collateral", found.collateral},
-          {"faults", found.kills + found.freezes},
+          {"faults", found.kills + found.freezes + found.resets + found.cuts},
           {"kills", found.kills},
           {"freezes", found.freezes},
+          {"resets", found.resets},
+          {"cuts", found.cuts},
+          {"writes_resumed", found.writes_resumed},
           {"cancels", found.cancels},
           {"buffers_quarantined", found.buffers_quarantined},
           {"outcomes", found.outcomes},
@@ -149,8 +170,10 @@ Report Chaos(ChaosFlags flags) {
               found.collateral, " of the ", Grouped(found.undisturbed),
               " undisturbed ones failed"),
           Cat("outcomes   ", Join(outcomes, ", ")),
-          Cat("faults     ", found.kills, " kills and ", found.freezes,
-              " freezes, beside ", Grouped(found.cancels), " cancels; ",
+          Cat("faults     ", found.kills, " kills, ", found.freezes,
+              " freezes, ", found.resets, " resets and ", found.cuts,
+              " cuts, beside ", Grouped(found.cancels), " cancels; ",
+              Grouped(found.writes_resumed), " writes resumed, and ",
               Grouped(found.buffers_quarantined), " buffers were quarantined"),
       }};
   std::vector<std::string> counts;

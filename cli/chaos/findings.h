@@ -14,12 +14,16 @@ namespace kvf::cli {
 struct Findings {
   uint64_t sessions = 0;
   uint64_t succeeded = 0;  // On both sides.
-  // Sessions that no fault or cancel came near, and those of them that failed.
+  // Sessions that no kill, freeze or cancel came near, and those of them that
+  // failed.
   uint64_t undisturbed = 0;
   uint64_t collateral = 0;
   uint64_t kills = 0;
   uint64_t freezes = 0;
+  uint64_t resets = 0;
+  uint64_t cuts = 0;
   uint64_t cancels = 0;
+  uint64_t writes_resumed = 0;
   uint64_t buffers_quarantined = 0;
   Tally outcomes;  // Of each side of each session, by code.
   std::set<std::string> transports;

@@ -7,7 +7,6 @@
 
 #include "cli/chaos/worker.h"
 #include "cli/process/child.h"
-#include "cli/process/tcp.h"
 #include "cli/support/error.h"
 #include "cli/support/host.h"
 #include "cli/support/text.h"
@@ -24,14 +23,14 @@ constexpr double kAftermathSeconds = 2;
 
 }  // namespace
 
-Fleet::Fleet(uint32_t workers, WorkerSettings settings, double patience,
-             Findings& findings)
+Fleet::Fleet(std::vector<Network::Place> places, WorkerSettings settings,
+             double patience, Findings& findings)
     : settings_(std::move(settings)), patience_(patience), findings_(findings) {
-  for (uint32_t i = 0; i < workers; ++i) {
-    members_.push_back({BindTcp("127.0.0.1:0")});
-    settings_.addresses.push_back(LocalAddress(members_.back().reservation));
+  for (Network::Place& place : places) {
+    settings_.addresses.push_back(place.address);
+    members_.push_back({std::move(place)});
   }
-  for (uint32_t i = 0; i < workers; ++i) Start(i);
+  for (uint32_t i = 0; i < size(); ++i) Start(i);
 }
 
 bool Fleet::HasRoom(uint32_t worker) const {
@@ -48,6 +47,9 @@ void Fleet::Start(uint32_t worker) {
   settings.index = worker;
   settings.options.emplace_back("listen", settings.addresses[worker]);
   Member& member = members_[worker];
+  settings.network_namespace = member.place.network_namespace;
+  if (!member.place.devices.empty())
+    settings.options.emplace_back("devices", member.place.devices);
   member.process = std::make_unique<Child>(kChaosWorkerProgram);
   member.process->channel().Send(Encode(settings));
   member.state = State::kStarting;
@@ -89,6 +91,11 @@ void Fleet::Resume(uint32_t worker) {
   members_[worker].process->Signal(SIGCONT);
   members_[worker].state = State::kRunning;
   members_[worker].running_since = Now();
+}
+
+void Fleet::ResetConnections(uint32_t worker) {
+  Note(Cat("resetting the connections of worker ", worker));
+  members_[worker].process->channel().Send(Encode(Order{Order::Kind::kReset}));
 }
 
 void Fleet::Patrol(uint32_t worker) {
@@ -216,10 +223,13 @@ void Fleet::Hear(uint32_t worker, const Event& event) {
 void Fleet::HearOutcome(uint32_t worker, const Event& event) {
   Member& member = members_[worker];
   member.debts.Settle(event.session);
-  findings_.buffers_quarantined += event.levels.stats.buffers_quarantined -
-                                   member.levels.stats.buffers_quarantined;
-  member.levels.stats.buffers_quarantined =
-      event.levels.stats.buffers_quarantined;
+  for (const auto& [total, counter] :
+       {std::pair(&findings_.buffers_quarantined,
+                  &kvf_stats::buffers_quarantined),
+        {&findings_.writes_resumed, &kvf_stats::writes_resumed}}) {
+    const uint64_t count = event.levels.stats.*counter;
+    *total += count - std::exchange(member.levels.stats.*counter, count);
+  }
   End& end = EndOf(event.session, worker);
   end = {worker, true, true, event.code == KVF_OK, event.lacks_bytes};
   ++findings_.outcomes[kvf_code_name(event.code)];

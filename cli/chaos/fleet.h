@@ -11,6 +11,7 @@
 #include "cli/chaos/debts.h"
 #include "cli/chaos/findings.h"
 #include "cli/chaos/messages.h"
+#include "cli/chaos/network.h"
 #include "cli/process/child.h"
 #include "cli/support/measure.h"
 
@@ -23,8 +24,8 @@ class Fleet {
   enum class State : uint8_t { kDown, kStarting, kRunning, kFrozen };
 
   // `patience` is how long past a deadline an answer may come.
-  Fleet(uint32_t workers, WorkerSettings settings, double patience,
-        Findings& findings);
+  Fleet(std::vector<Network::Place> places, WorkerSettings settings,
+        double patience, Findings& findings);
 
   uint32_t size() const { return members_.size(); }
   State state(uint32_t worker) const { return members_[worker].state; }
@@ -42,6 +43,7 @@ class Fleet {
   void Kill(uint32_t worker);
   void Freeze(uint32_t worker);
   void Resume(uint32_t worker);
+  void ResetConnections(uint32_t worker);
   // Has it look for late writes before it reads any later order.
   void Patrol(uint32_t worker);
 
@@ -64,8 +66,7 @@ class Fleet {
 
  private:
   struct Member {
-    // Keeps the port from other programs while the worker is down.
-    Descriptor reservation;
+    Network::Place place;
     std::unique_ptr<Child> process;
     State state = State::kDown;
     Debts debts;

@@ -19,24 +19,28 @@ inline constexpr uint64_t kChaosBytesPerToken = 4096;
 // Harm that a worker does on purpose, to show that it is detected.
 enum class Sabotage : uint8_t { kNone, kCorruption, kLateWrite, kHang, kLeak };
 
+enum class Fault : uint8_t { kFreeze, kKill, kReset, kCut };
+
 struct WorkerSettings {
   uint32_t index = 0;
   uint64_t seed = 0;
   std::vector<std::string> addresses;  // Of all workers.
+  std::string network_namespace;       // As in Network::Place.
   kvferry::Options options;
   kvf_memory memory{};
   Sabotage sabotage = Sabotage::kNone;
   bool verbose = false;
 
   static auto Fields(auto& self) {
-    return std::tie(self.index, self.seed, self.addresses, self.options,
-                    self.memory, self.sabotage, self.verbose);
+    return std::tie(self.index, self.seed, self.addresses,
+                    self.network_namespace, self.options, self.memory,
+                    self.sabotage, self.verbose);
   }
 };
 
 // Times are seconds from when the worker reads the order.
 struct Order {
-  enum class Kind : uint8_t { kSend, kReceive, kPatrol, kAudit, kQuit };
+  enum class Kind : uint8_t { kSend, kReceive, kPatrol, kReset, kAudit, kQuit };
   enum class Stop : uint8_t { kNever, kCancelOp, kCancelId, kRelease };
 
   Kind kind = Kind::kAudit;

@@ -36,8 +36,11 @@ class Dice {
 
 class Storm {
  public:
-  Storm(Fleet& fleet, uint64_t seed, Findings& findings)
+  Storm(Fleet& fleet, Network& network, const std::vector<Fault>& kinds,
+        uint64_t seed, Findings& findings)
       : fleet_(fleet),
+        network_(network),
+        kinds_(kinds),
         findings_(findings),
         load_(seed * 2),
         faults_(seed * 2 + 1),
@@ -59,14 +62,17 @@ class Storm {
       for (uint32_t worker = 0; worker < fleet_.size(); ++worker) {
         if (Now() < recover_at_[worker]) continue;
         if (fleet_.state(worker) == State::kFrozen && worker != 0 &&
+            std::ranges::count(kinds_, Fault::kKill) > 0 &&
             faults_.Chance(0.15) && !fleet_.IsLate(worker)) {
           Kill(worker);
         } else {
           Recover(worker);
         }
       }
+      if (Now() >= mend_at_) network_.Mend();
       fleet_.Pump(std::min(next_session, next_fault) - Now());
     }
+    network_.Mend();
     for (uint32_t worker = 0; worker < fleet_.size(); ++worker) Recover(worker);
   }
 
@@ -130,8 +136,9 @@ class Storm {
       if (fleet_.state(worker) == State::kRunning) running.push_back(worker);
     }
     if (running.size() < 2) return;
-    // Taking turns gives even a short run both kinds of fault.
-    const bool kill = findings_.kills < findings_.freezes;
+    // Taking turns gives even a short run every kind of fault.
+    const Fault kind = kinds_[strikes_++ % kinds_.size()];
+    const bool kill = kind == Fault::kKill;
     const uint32_t spared = kill && running.front() == 0 ? 1 : 0;
     const uint32_t pick = spared + faults_.Below(running.size() - spared);
     const uint32_t victim = running[pick];
@@ -140,16 +147,27 @@ class Storm {
     Bait(victim, running[(pick + 1 + faults_.Below(running.size() - 1)) %
                          running.size()]);
     if (fleet_.state(victim) != State::kRunning) return;
-    if (kill && !fleet_.IsLate(victim)) {
-      Kill(victim);
-      return;
+    if (kind == Fault::kCut) return Cut(victim);
+    if (kind == Fault::kReset) {
+      ++findings_.resets;
+      return fleet_.ResetConnections(victim);
     }
+    if (kill && !fleet_.IsLate(victim)) return Kill(victim);
     // Unnoticed, or noticed, or until the peers' quarantine has let go too.
     fleet_.Freeze(victim);
     ++findings_.freezes;
     recover_at_[victim] =
         Now() +
         faults_.Between(0.02, 1.5 * (kChaosPeerTimeout + kChaosQuarantineTtl));
+  }
+
+  void Cut(uint32_t victim) {
+    const std::vector<std::string>& links = network_.LinksOf(victim);
+    const std::string& link = links[faults_.Below(links.size())];
+    fleet_.Note("cutting " + link);
+    network_.Cut(link);
+    ++findings_.cuts;
+    mend_at_ = Now() + faults_.Between(0.02, 4 * kChaosPeerTimeout);
   }
 
   void Kill(uint32_t worker) {
@@ -162,20 +180,27 @@ class Storm {
 
   void Recover(uint32_t worker) {
     if (fleet_.state(worker) == State::kFrozen) fleet_.Resume(worker);
-    if (fleet_.state(worker) == State::kDown) fleet_.Start(worker);
+    if (fleet_.state(worker) != State::kDown) return;
+    network_.Mend();  // Or it would start without that rail.
+    fleet_.Start(worker);
   }
 
   Fleet& fleet_;
+  Network& network_;
+  const std::vector<Fault>& kinds_;
   Findings& findings_;
   Dice load_;
   Dice faults_;
   std::vector<double> recover_at_;
+  double mend_at_ = 0;
+  size_t strikes_ = 0;
 };
 
 }  // namespace
 
-void RunStorm(Fleet& fleet, double seconds, uint64_t seed, Findings& findings) {
-  Storm(fleet, seed, findings).Run(seconds);
+void RunStorm(Fleet& fleet, Network& network, const std::vector<Fault>& faults,
+              double seconds, uint64_t seed, Findings& findings) {
+  Storm(fleet, network, faults, seed, findings).Run(seconds);
 }
 
 }  // namespace kvf::cli

@@ -13,10 +13,11 @@ inline constexpr double kChaosPeerTimeout = 0.5;
 inline constexpr double kChaosQuarantineTtl = 1;
 inline constexpr double kChaosSessionTimeout = 3;
 
-// Keeps the fleet under load for `seconds`, while killing, freezing and
-// cancelling at random. Worker 0 is never killed, so that a slow leak has
-// somewhere to add up. Every worker is running, or starting, on return.
-void RunStorm(Fleet& fleet, double seconds, uint64_t seed, Findings& findings);
+// Keeps the fleet under load for `seconds`, while cancelling at random, and
+// doing each of `faults` in turn. Worker 0 is never killed, so that a slow leak
+// has somewhere to add up. Every worker is running, or starting, on return.
+void RunStorm(Fleet& fleet, Network& network, const std::vector<Fault>& faults,
+              double seconds, uint64_t seed, Findings& findings);
 
 }  // namespace kvf::cli
 

@@ -17,6 +17,7 @@
 #include "cli/support/host.h"
 #include "cli/support/measure.h"
 #include "cli/support/text.h"
+#include "common/process/network.h"
 
 namespace kvf::cli {
 namespace {
@@ -114,6 +115,8 @@ class Worker {
         Audit();
       } else if (order.kind == Order::Kind::kPatrol) {
         watched_.Patrol();
+      } else if (order.kind == Order::Kind::kReset) {
+        process::ResetTcpConnections();
       } else {
         Schedule(order);
       }
@@ -260,6 +263,9 @@ int ServeChaosWorker() {
   Channel supervisor = ChannelToParent();
   try {
     const auto settings = Decode<WorkerSettings>(supervisor.Receive());
+    if (!settings.network_namespace.empty() &&
+        !process::EnterNetwork(settings.network_namespace))
+      ThrowErrno("cannot enter its network namespace");
     // Warnings about lost peers are what this command is meant to cause.
     if (!settings.verbose) kvf_log_configure(KVF_LOG_ERROR, nullptr, nullptr);
     Worker(supervisor, settings).Run();

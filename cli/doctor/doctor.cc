@@ -68,9 +68,9 @@ Report Doctor(DoctorFlags flags) {
   Findings findings = software.findings;
   for (const Findings& more :
        {CheckGpus(flags.options, flags.memory), CheckInterfaces(),
-        CheckRdma(ports, "/dev"),
+        CheckRdma(ports, "/dev"), CheckFallback(ports, software.transports),
         Findings{CheckLockedMemory(LockableBytes(), software.staging, rdma),
-                 CheckDescriptors()}}) {
+                 CheckNumaBinding(), CheckDescriptors()}}) {
     findings.insert(findings.end(), more.begin(), more.end());
   }
   return ReportOf(findings);

@@ -1,5 +1,6 @@
 #include "cli/doctor/machine.h"
 
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <linux/capability.h>
 #include <net/if.h>
@@ -11,11 +12,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <filesystem>
 #include <fstream>
 #include <map>
 #include <memory>
+#include <system_error>
 
+#include "cli/process/child.h"
 #include "cli/support/size.h"
 #include "cli/support/text.h"
 
@@ -40,6 +44,13 @@ std::vector<Path> Entries(const Path& folder) {
   return entries;
 }
 
+std::string VerbsFileOf(const std::string& adapter, const Path& sysfs) {
+  for (const Path& verbs : Entries(sysfs / "class/infiniband_verbs")) {
+    if (FirstLine(verbs / "ibdev") == adapter) return verbs.filename();
+  }
+  return "";
+}
+
 uint64_t SoftLimit(decltype(RLIMIT_NOFILE) resource) {
   rlimit limit{};
   getrlimit(resource, &limit);
@@ -60,7 +71,8 @@ std::vector<RdmaPort> FindRdmaPorts(const std::string& sysfs) {
            state == "ACTIVE",
            Join({state, FirstLine(port / "link_layer"),
                  FirstLine(port / "rate")},
-                ", ")});
+                ", "),
+           VerbsFileOf(device.filename(), sysfs)});
     }
   }
   return ports;
@@ -73,19 +85,26 @@ Findings CheckRdma(const std::vector<RdmaPort>& ports, const std::string& dev) {
              "if there is one, load its driver and give the container the "
              "device"}};
   }
-  Findings findings;
-  for (const auto& [name, active, description] : ports) {
-    findings.push_back(
-        {"RDMA " + name, active ? Finding::kOk : Finding::kWarning, description,
-         active ? "" : "check its cable, and the subnet manager or switch"});
-  }
   const Path folder = Path(dev) / "infiniband";
-  const auto usable = [](const Path& node) {
-    return node.filename().string().starts_with("uverbs") &&
-           access(node.c_str(), R_OK | W_OK) == 0;
+  const auto opens = [&](const RdmaPort& port) {
+    const Descriptor file(
+        open((folder / port.verbs_file).c_str(), O_RDWR | O_CLOEXEC));
+    return port.active && file.get() >= 0;
   };
+  Findings findings;
+  for (const RdmaPort& port : ports) {
+    Finding& finding = findings.emplace_back(
+        Finding{"RDMA " + port.name, Finding::kOk, port.description});
+    if (opens(port)) continue;
+    finding.status = Finding::kWarning;
+    finding.remedy =
+        port.active
+            ? "if this rank should use it, give the container its device file"
+            : "check its cable, and the subnet manager or switch";
+    if (port.active) finding.detail += "; skipped, as it cannot be opened";
+  }
   if (std::ranges::any_of(ports, &RdmaPort::active) &&
-      std::ranges::none_of(Entries(folder), usable)) {
+      std::ranges::none_of(ports, opens)) {
     findings.push_back(
         {"RDMA", Finding::kFault,
          Cat("no uverbs device in ", folder.string(), " can be opened"),
@@ -147,6 +166,33 @@ Finding CheckLockedMemory(uint64_t lockable, uint64_t staging, bool rdma) {
           "; RDMA needs it pinned, TCP and shm do not"),
       "raise `ulimit -l` (Docker: --ulimit memlock=-1; systemd: "
       "LimitMEMLOCK=infinity), or lower staging_size"};
+}
+
+Findings CheckFallback(const std::vector<RdmaPort>& ports,
+                       const std::vector<std::string>& transports) {
+  Findings findings;
+  for (const std::string& transport : transports) {
+    if (!transport.ends_with("/tcp") ||
+        std::ranges::none_of(ports, &RdmaPort::active))
+      continue;
+    findings.push_back(
+        {"RDMA fallback", Finding::kWarning,
+         Cat("this host has RDMA, but the self-test took ", transport),
+         "set listen to an address beyond loopback, and see the RDMA lines; "
+         "require_rdma makes this an error that names the cause"});
+  }
+  return findings;
+}
+
+Finding CheckNumaBinding() {
+  // Of no pages, and with the default policy: only a filter refuses that.
+  if (syscall(SYS_mbind, nullptr, 0, 0, nullptr, 0, 0) == 0)
+    return {"NUMA binding", {}, "allowed"};
+  return {"NUMA binding", Finding::kWarning,
+          Cat("mbind: ", std::generic_category().message(errno),
+              ", so staging may lie far from the GPU"),
+          "on a host with several sockets, give the container the capability "
+          "SYS_NICE"};
 }
 
 Finding CheckDescriptors() {

@@ -68,7 +68,7 @@ void AddLibraries(Findings& findings) {
 }
 
 Finding SelfTest(const std::string& backend, const kvferry::Options& options,
-                 kvf_memory memory) {
+                 kvf_memory memory, std::vector<std::string>& transports) {
   ReplayFlags flags{.model = "qwen2.5-0.5b", .requests = 2, .tokens = 500};
   flags.job.options = options;
   flags.job.memory = memory;
@@ -90,11 +90,12 @@ Finding SelfTest(const std::string& backend, const kvferry::Options& options,
                              &ReportFields::value_type::first)
         ->second;
   };
-  return {check,
-          {},
-          Cat(Grouped(std::get<uint64_t>(field("bytes_verified"))),
-              " bytes verified between two processes, over ",
-              std::get<std::string>(field("transport")))};
+  transports.push_back(std::get<std::string>(field("transport")));
+  return {
+      check,
+      {},
+      Cat(Grouped(std::get<uint64_t>(field("bytes_verified"))),
+          " bytes verified between two processes, over ", transports.back())};
 }
 
 // Empty for "auto".
@@ -158,7 +159,7 @@ Software CheckSoftware(const kvferry::Options& options, kvf_memory memory) {
           staging + (quarantine ? ParseSize(*quarantine) : staging);
       software.findings.push_back(
           {check, {}, LoadedPath(Cat("libkvferry_", backend, ".so"))});
-      tests.push_back(SelfTest(backend, own, memory));
+      tests.push_back(SelfTest(backend, own, memory, software.transports));
     } catch (const kvferry::Error& error) {
       if (error.code() == KVF_INVALID_ARGUMENT) throw;
       software.findings.push_back(

@@ -11,6 +11,7 @@ namespace kvf::cli {
 struct Software {
   Findings findings;
   uint64_t staging = 0;  // What an agent may pin, with quarantine.
+  std::vector<std::string> transports;  // That the self-tests took.
 };
 
 // Loads each backend, moves a cache over it, and names the libraries in use.

@@ -180,14 +180,27 @@ TEST(Machine, RdmaNeedsAPortThatIsUpAndItsDevice) {
   const Findings findings = check();
   ASSERT_EQ(findings.size(), 3);
   EXPECT_EQ(findings[0].check, "RDMA mlx5_0:1");
-  EXPECT_EQ(findings[0].detail, "ACTIVE, InfiniBand, 400 Gb/sec (4X NDR)");
-  EXPECT_EQ(findings[0].status, Finding::kOk);
+  EXPECT_EQ(findings[0].detail,
+            "ACTIVE, InfiniBand, 400 Gb/sec (4X NDR); skipped, as it cannot be "
+            "opened");
   EXPECT_EQ(findings[1].status, Finding::kWarning);
   EXPECT_EQ(findings[2].status, Finding::kFault);
 
+  std::filesystem::create_directories(
+      TestPath("sys/class/infiniband_verbs/uverbs0"));
+  WriteTestFile("sys/class/infiniband_verbs/uverbs0/ibdev", "mlx5_0\n");
   std::filesystem::create_directories(TestPath("dev/infiniband"));
   WriteTestFile("dev/infiniband/uverbs0", "");
   EXPECT_EQ(check().size(), 2);
+  EXPECT_EQ(check()[0].status, Finding::kOk);
+}
+
+TEST(Machine, TcpIsAFallbackOnlyBesideAPortThatIsUp) {
+  const std::vector<std::string> transports = {"shm", "ucx/rc_mlx5", "ofi/tcp"};
+  EXPECT_TRUE(CheckFallback({{"mlx5_0:1", false}}, transports).empty());
+  const Findings findings = CheckFallback({{"mlx5_0:1", true}}, transports);
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_THAT(findings[0].detail, HasSubstr("ofi/tcp"));
 }
 
 TEST(Machine, TooLittleLockedMemoryIsAFaultOnlyWithRdma) {

@@ -1,0 +1,140 @@
+"""Two hosts, as network namespaces, with three shaped links and one for `listen`."""
+
+import contextlib
+import json
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+
+from .rows import Row
+from .runner import RunError, Runner
+
+_LINKS = ("link1", "link2", "link3")
+_ENVIRONMENT = os.environ | {"PATH": os.environ["PATH"] + ":/usr/sbin:/sbin"}
+_LIMIT_SECONDS = 120
+# 12,288 bytes a token, so each request is 98 MB.
+_JOB = "demo --json --model qwen2.5-0.5b --tokens 8000 --requests 4 -o insecure=on"
+
+
+class _Host:
+    def __init__(self, stack: contextlib.ExitStack) -> None:
+        # UCX finds devices in /sys, which must show this namespace's.
+        script = "mount -t sysfs sysfs /sys && echo ready && read -r _"
+        self._holder = stack.enter_context(
+            subprocess.Popen(
+                ["unshare", "--net", "--mount", "sh", "-c", script],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+            )
+        )
+        if self._holder.stdout is None or not self._holder.stdout.readline():
+            raise RunError("making a network namespace needs root")
+        self.pid = self._holder.pid
+
+    def start(self, command: str) -> "subprocess.Popen[str]":
+        enter = ["nsenter", f"--target={self.pid}", "--net", "--mount", f"--wd={Path.cwd()}"]
+        return subprocess.Popen(
+            [*enter, "timeout", str(_LIMIT_SECONDS), *command.split()],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            env=_ENVIRONMENT,
+        )
+
+    def run(self, command: str) -> str:
+        process = self.start(command)
+        printed, errors = process.communicate()
+        if process.returncode != 0:
+            raise RunError(f"{command}: {errors.strip()}")
+        return printed
+
+    def bytes_sent(self, link: str) -> int:
+        return int(self.run(f"cat /sys/class/net/{link}/statistics/tx_bytes"))
+
+
+class _Pair:
+    def __init__(self, stack: contextlib.ExitStack, run: Runner) -> None:
+        self._program = run.binaries / "cli/kvferry"
+        self.prefill, self.decode = _Host(stack), _Host(stack)
+        for number in range(len(_LINKS) + 1):
+            link = f"link{number}"
+            self.prefill.run(f"ip link add {link} type veth peer {link} netns {self.decode.pid}")
+            for end, host in enumerate((self.prefill, self.decode), 1):
+                host.run(f"ip address add 198.18.{number}.{end}/24 dev {link}")
+                host.run(f"ip link set {link} up")
+                host.run("ip link set lo up")
+        self.await_carrier()
+
+    @staticmethod
+    def await_carrier() -> None:
+        time.sleep(1.1)  # The kernel takes up to a second to report one.
+
+    def shape(self, megabits: Sequence[int]) -> None:
+        for link, rate in zip(_LINKS, megabits, strict=True):
+            shaper = f"tbf rate {rate}mbit burst 256kb latency 50ms"
+            self.prefill.run(f"tc qdisc replace dev {link} root {shaper}")
+
+    def move(
+        self, backend: str, links: Sequence[str], fault: Callable[[], object] | None = None
+    ) -> dict[str, float]:
+        job = f"{self._program} {_JOB} --backend {backend} -o devices={','.join(links)}"
+        before = self.prefill.bytes_sent(links[0])
+        with (
+            self.prefill.start(f"{job} --role prefill --listen 198.18.0.1:5555") as prefill,
+            self.decode.start(f"{job} --role decode --connect 198.18.0.1:5555") as decode,
+        ):
+            while fault and decode.poll() is None:
+                if self.prefill.bytes_sent(links[0]) > before + (20 << 20):
+                    fault()
+                    break
+                time.sleep(0.02)
+            printed, errors = decode.communicate()
+            prefill.communicate()
+        report: dict[str, float] = json.loads(printed or "{}")
+        if "failed" not in report:
+            raise RunError(f"{job}: {errors.strip()[-1000:]}")
+        return report
+
+    def cut_first_link(self) -> None:
+        self.decode.run(f"ip link set {_LINKS[0]} down")
+
+    def reset_every_connection(self) -> None:
+        # All but the one by which the two commands keep in step.
+        if "ESTAB" not in self.prefill.run("ss --kill --tcp not sport = :5555"):
+            raise RunError("this kernel cannot reset a connection (CONFIG_INET_DIAG_DESTROY)")
+
+
+def _measure(pair: _Pair, backend: str, rounds: int) -> Iterator[Row]:
+    rates: dict[str, list[float]] = {"one": [], "equal": [], "unequal": []}
+    for _ in range(rounds):
+        pair.shape((1000, 1000, 1000))
+        rates["one"].append(pair.move(backend, _LINKS[:1])["gb_per_s"])
+        rates["equal"].append(pair.move(backend, _LINKS)["gb_per_s"])
+        pair.shape((1000, 500, 250))
+        rates["unequal"].append(pair.move(backend, _LINKS)["gb_per_s"])
+    one, equal, unequal = map(statistics.median, rates.values())
+    basis = f"{equal:.3f} GB/s, against {one:.3f} on one link of 1 Gbit/s"
+    yield Row(f"{backend}: three equal links", equal / one, "links", (">=", 2.7), basis)
+    share = 100 * unequal / (1.75 * one)
+    basis = f"{unequal:.3f} GB/s on links of 1, 0.5 and 0.25 Gbit/s"
+    yield Row(f"{backend}: unequal links, of their sum", share, "%", (">=", 90), basis)
+
+    pair.shape((1000, 1000, 1000))
+    for name, fault in (("a reset", pair.reset_every_connection), ("a cut", pair.cut_first_link)):
+        report = pair.move(backend, _LINKS, fault)
+        basis = f"{report['transfer_seconds']:.1f} s in all"
+        yield Row(f"{backend}: sessions failed by {name}", report["failed"], "", ("<=", 0), basis)
+    pair.decode.run(f"ip link set {_LINKS[0]} up")
+    pair.await_carrier()
+
+
+def links(run: Runner) -> Iterator[Row]:
+    """Rails over three shaped links between network namespaces; it needs root"""
+    with contextlib.ExitStack() as stack:
+        pair = _Pair(stack, run)
+        for backend in run.backends:
+            if backend != "shm":
+                yield from _measure(pair, backend, run.rounds)
