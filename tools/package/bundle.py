@@ -19,16 +19,24 @@ import licences
 from project import OLDEST_GLIBC, PROJECT, ROOT
 
 CONDA = Path(os.environ["CONDA_PREFIX"])
+LIBFABRIC = Path(os.environ["KVF_LIBFABRIC_PREFIX"])
 PRIVATE = Path("lib/kvferry")
 
 FROM_HOST = re.compile(r"(ld-linux.*|lib(c|dl|gcc_s|m|pthread|resolv|rt|util))\.so\.\d")
 
+
 # Paths that conda compiled in. The RDMA drivers are ours; the list of them is the host's.
-BUILD_PATHS = {
-    f"{CONDA}/lib/libibverbs/lib%s-rdmav": "$ORIGIN/lib%s-kvferry-rdmav",
-    f"{CONDA}/etc": "/etc",
-    str(CONDA): "/nonexistent",
-}
+def build_paths(conda: Path) -> dict[str, str]:
+    return {
+        f"{conda}/lib/libibverbs/lib%s-rdmav": "$ORIGIN/lib%s-kvferry-rdmav",
+        f"{conda}/etc": "/etc",
+        str(conda): "/nonexistent",
+    }
+
+
+# UCX reads this beside its own libraries. Our copy would otherwise patch munmap over the patch of
+# another UCX or libfabric in the process, whose registration cache would then go stale.
+UCX_CONF = ("lib/etc/ucx/ucx.conf", "UCX_MEM_EVENTS=n\n")
 
 # The words of each key of a libkvferry_NAME.backend file.
 Description = dict[str, list[str]]
@@ -48,7 +56,8 @@ class File:
 
 
 def in_conda(name: str) -> Path:
-    return (CONDA / "lib" / name).resolve(strict=True)
+    conda = LIBFABRIC if name.startswith("libfabric.") else CONDA
+    return (conda / "lib" / name).resolve(strict=True)
 
 
 def read_description(path: Path) -> Description:
@@ -146,7 +155,8 @@ class Bundle:
             ":".join(f"$ORIGIN/{folder}" for folder in relative),
             soname=None if file.ours else private_name(file.target.name),
         )
-        elf.replace_in_strings(path, str(CONDA), BUILD_PATHS)
+        for conda in (CONDA, LIBFABRIC):
+            elf.replace_in_strings(path, str(conda), build_paths(conda))
         if elf.glibc_needed(path) > OLDEST_GLIBC:
             sys.exit(f"{file.source} needs a newer glibc than 2.{OLDEST_GLIBC}")
 
@@ -174,10 +184,12 @@ def main() -> None:
     )
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda file: bundle.install(file, prefix), bundle.files))
+    (prefix / UCX_CONF[0]).parent.mkdir(parents=True)
+    (prefix / UCX_CONF[0]).write_text(UCX_CONF[1])
     add_development_files(prefix)
     licences.write(
         prefix / "share/licenses/kvferry",
-        CONDA,
+        [CONDA, LIBFABRIC],
         copied=[file.source for file in bundle.files if not file.ours],
         with_cuda=(prefix / "lib/libkvferry_cuda.so").exists(),
     )

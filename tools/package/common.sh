@@ -28,12 +28,13 @@ stage_prefix() {
   build_quietly //abi:libkvferry.so //abi:plugins //cli:kvferry
   binaries=(bazel-bin/abi/libkvferry*.so bazel-bin/cli/kvferry)
   inputs="$(find "${binaries[@]}" transfer/api transfer/backends/*/*.backend tools/package \
-    environment.yml pyproject.toml -xtype f -not -name '*.pyc' -not -path '*/tests/*' \
+    environment.yml tools/env/libfabric.yml pyproject.toml -xtype f -not -name '*.pyc' -not -path '*/tests/*' \
     -exec sha256sum {} + | sort | sha256sum)"
   KVF_PREFIX="$(realpath bazel-out)/kvferry-prefix"
   if [[ ! -f "$KVF_PREFIX.inputs" || "$(<"$KVF_PREFIX.inputs")" != "$inputs" ]]; then
     rm -rf "$KVF_PREFIX" "$KVF_PREFIX.inputs"
-    python -Es tools/package/bundle.py "$KVF_PREFIX" "${binaries[@]}" >&2
+    KVF_LIBFABRIC_PREFIX="$(environment tools/env/libfabric.yml)" \
+      python -Es tools/package/bundle.py "$KVF_PREFIX" "${binaries[@]}" >&2
     echo "$inputs" >"$KVF_PREFIX.inputs"
   fi
 }

@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,15 +31,23 @@ def _texts(package: dict[str, Any], conda: Path) -> list[Path]:
     return [path for path in [*unpacked.rglob("*"), *installed] if path.is_file()]
 
 
-def write(folder: Path, conda: Path, copied: Iterable[Path], with_cuda: bool) -> None:
+def _packages(condas: Iterable[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
+    for conda in condas:
+        for record in sorted((conda / "conda-meta").glob("*.json")):
+            yield conda, json.loads(record.read_text())
+
+
+def write(folder: Path, condas: Sequence[Path], copied: Iterable[Path], with_cuda: bool) -> None:
+    """Our own binaries were built in the first of `condas`."""
     folder.mkdir(parents=True)
     shutil.copy(ROOT / "LICENSE", folder)
-    files = {str(path.relative_to(conda.resolve())) for path in copied}
+    files = set(copied)
     index = PREFACE
-    for record in sorted((conda / "conda-meta").glob("*.json")):
-        package = json.loads(record.read_text())
+    for conda, package in _packages(condas):
         name = package["name"]
-        if name not in BUILT_IN and files.isdisjoint(package["files"]):
+        root = conda.resolve()
+        built_in = name in BUILT_IN and conda == condas[0]
+        if not built_in and files.isdisjoint(root / file for file in package["files"]):
             continue
         index += f"{name} {package['version']} ({package['build']}): {package['license']}\n"
         (folder / name).mkdir()

@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from outside import BACKENDS, CONDA, ROOT, new_venv, run_bare, run_isolated
+from outside import BACKENDS, CONDA, ROOT, new_venv, run, run_bare, run_isolated
 
 NEIGHBOURS = Path(__file__).with_name("neighbours.py")
 
@@ -52,6 +52,36 @@ def test_it_works_beside_another_ucx_and_libfabric(venv, steps):
     )
     for library in ("libucp", "libfabric"):
         assert f"{CONDA}/lib/{library}.so" in loaded and f"/{library}-kvferry.so" in loaded
+
+
+def unmap_events(venv, steps, **variables):
+    script = NEIGHBOURS.with_name("unmap_events.py")
+    confined = {"UCX_NET_DEVICES": "lo", "UCX_TLS": "tcp"}
+    return run_bare(venv / "bin/python", "-B", script, *steps.split(), **confined, **variables)
+
+
+@pytest.mark.parametrize("steps", ["kvferry ucx", "ucx kvferry"])
+def test_another_ucx_still_hears_of_munmap(venv, steps):
+    assert unmap_events(venv, steps, LD_LIBRARY_PATH=CONDA / "lib").endswith("heard\n")
+
+
+def test_it_would_not_if_our_ucx_patched_munmap(venv):
+    printed = unmap_events(venv, "ucx kvferry", LD_LIBRARY_PATH=CONDA / "lib", UCX_MEM_EVENTS="y")
+    assert printed.endswith("deaf\n")
+
+
+@pytest.fixture(scope="module")
+def nixl(venv, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("nixl")
+    (wheel,) = re.findall(r"^nixl.*", (ROOT / "tools/env/peers.txt").read_text(), re.MULTILINE)
+    run(venv / "bin/pip", "install", "--no-deps", "--only-binary=:all:", "--target", folder, wheel)
+    return folder
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("steps", ["kvferry nixl", "nixl kvferry"])
+def test_nixl_still_hears_of_munmap(venv, nixl, steps):
+    assert "heard\n" in unmap_events(venv, steps, PYTHONPATH=nixl)
 
 
 def test_pip_builds_the_same_from_the_repositorys_last_commit(venv, tmp_path):
