@@ -5,6 +5,7 @@
     <elf-symbol name='kvf_agent_metrics_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_stats_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_backends_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_code_name_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_consensus_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_error_code_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -55,6 +56,44 @@
     <class-decl name='kvf_agent' size-in-bits='64' is-struct='yes' visibility='default' id='49840a20'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='kvf_backend' size-in-bits='640' is-struct='yes' visibility='default' id='a3756211'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='name' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='summary' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='reaches_other_hosts' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='can_use_rdma' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='loaded' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='288'>
+        <var-decl name='code' type-id='0552fa7b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='message' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='plugin_path' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='library' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='library_version' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='library_path' type-id='80f4b756' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_blocks' size-in-bits='320' is-struct='yes' visibility='default' id='04eafe6d'>
@@ -359,7 +398,7 @@
         <var-decl name='length' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_stats' size-in-bits='1088' is-struct='yes' visibility='default' id='3eb4088e'>
+    <class-decl name='kvf_stats' size-in-bits='1408' is-struct='yes' visibility='default' id='3eb4088e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -410,6 +449,21 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1024'>
         <var-decl name='tombstones' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='rails_up' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='rails_down' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1216'>
+        <var-decl name='writes_resumed' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='rdma_fallbacks' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='numa_bindings_denied' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_strided' size-in-bits='1152' is-struct='yes' visibility='default' id='a263f1e6'>
@@ -508,6 +562,7 @@
     <typedef-decl name='int32_t' type-id='33f57a65' id='3ff5601b'/>
     <typedef-decl name='int64_t' type-id='0c9942d2' id='9da381c4'/>
     <typedef-decl name='kvf_agent' type-id='49840a20' id='087af873'/>
+    <typedef-decl name='kvf_backend' type-id='a3756211' id='152664da'/>
     <typedef-decl name='kvf_blocks' type-id='04eafe6d' id='2bea1bf0'/>
     <typedef-decl name='kvf_bytes' type-id='0390df26' id='7b5c78cd'/>
     <typedef-decl name='kvf_cache' type-id='894f79c7' id='67a17ce4'/>
@@ -591,6 +646,7 @@
     <pointer-type-def type-id='95e97e5e' size-in-bits='64' id='7292109c'/>
     <pointer-type-def type-id='3ff5601b' size-in-bits='64' id='4aafb922'/>
     <pointer-type-def type-id='087af873' size-in-bits='64' id='e8be39b6'/>
+    <pointer-type-def type-id='152664da' size-in-bits='64' id='bb654c29'/>
     <pointer-type-def type-id='7b5c78cd' size-in-bits='64' id='40433bbc'/>
     <pointer-type-def type-id='0552fa7b' size-in-bits='64' id='4ee8c7e8'/>
     <pointer-type-def type-id='ab18a0d0' size-in-bits='64' id='4df3a17b'/>
@@ -629,6 +685,7 @@
     <pointer-type-def type-id='d0a84c49' size-in-bits='64' id='f674f29d'/>
     <pointer-type-def type-id='1e718136' size-in-bits='64' id='5f2fa798'/>
     <pointer-type-def type-id='d5159c8f' size-in-bits='64' id='c91ccc63'/>
+    <pointer-type-def type-id='f7254fdc' size-in-bits='64' id='4a31a1ae'/>
     <pointer-type-def type-id='27a3c688' size-in-bits='64' id='0f509882'/>
     <pointer-type-def type-id='657b9514' size-in-bits='64' id='57ecc91b'/>
     <pointer-type-def type-id='4242dbc1' size-in-bits='64' id='abd94b9a'/>
@@ -654,6 +711,7 @@
     <var-decl name='kvf_agent_metrics_type' type-id='3d104199' mangled-name='kvf_agent_metrics_type' visibility='default' elf-symbol-id='kvf_agent_metrics_type'/>
     <var-decl name='kvf_agent_open_type' type-id='cf9940e3' mangled-name='kvf_agent_open_type' visibility='default' elf-symbol-id='kvf_agent_open_type'/>
     <var-decl name='kvf_agent_stats_type' type-id='a7a16218' mangled-name='kvf_agent_stats_type' visibility='default' elf-symbol-id='kvf_agent_stats_type'/>
+    <var-decl name='kvf_backends_type' type-id='4a31a1ae' mangled-name='kvf_backends_type' visibility='default' elf-symbol-id='kvf_backends_type'/>
     <var-decl name='kvf_code_name_type' type-id='36b5e028' mangled-name='kvf_code_name_type' visibility='default' elf-symbol-id='kvf_code_name_type'/>
     <var-decl name='kvf_consensus_type' type-id='eb7fc689' mangled-name='kvf_consensus_type' visibility='default' elf-symbol-id='kvf_consensus_type'/>
     <var-decl name='kvf_error_code_type' type-id='592621ce' mangled-name='kvf_error_code_type' visibility='default' elf-symbol-id='kvf_error_code_type'/>
@@ -898,6 +956,13 @@
     </function-type>
     <function-type size-in-bits='64' id='62694fa5'>
       <parameter type-id='f7e301b0'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
+    <function-type size-in-bits='64' id='f7254fdc'>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='bb654c29'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='78c01427'/>
       <return type-id='4df3a17b'/>
     </function-type>
     <function-type size-in-bits='64' id='27a3c688'>

@@ -32,7 +32,8 @@ def hears_of_munmap():
         lambda *_: heard.append(True)
     )
     pages = mmap.mmap(-1, mmap.PAGESIZE)
-    assert ucm.ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, handler, None) == 0
+    if ucm.ucm_set_event_handler(UCM_EVENT_VM_UNMAPPED, 0, handler, None) != 0:
+        return False
     pages.close()
     ucm.ucm_unset_event_handler(UCM_EVENT_VM_UNMAPPED, handler, None)
     return bool(heard)
