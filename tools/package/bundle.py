@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -96,9 +96,15 @@ def private_name(name: str) -> str:
 class Bundle:
     """The files to ship, and what each one's needs are called there."""
 
-    def __init__(self, files: list[File], sought_by_name: Iterable[str]) -> None:
+    def __init__(self, files: list[File], descriptions: Collection[Description]) -> None:
         self.files = list(files)
-        self._sought_by_name = set(sought_by_name)
+        self._sought_by_name = set(listed(descriptions, "module_symbols"))
+        self._getenv_replacements = {
+            in_conda(library): replacement
+            for description in descriptions
+            for replacement in description.get("getenv_replacement", [])
+            for library in description["replaceable_libraries"]
+        }
         self._providers: dict[str, File] = {}
         own = {file.target.name for file in files if file.ours}
         for file in self.files:  # Which grows, until it holds every dependency.
@@ -140,14 +146,14 @@ class Bundle:
         shutil.copyfile(file.source, path)
         path.chmod(0o755)
         elf.strip_debug(path)
-        elf.rename_symbols(
-            path,
-            {
-                symbol.name: f"{symbol.name}.kvferry"
-                for symbol in self._symbols[file.source]
-                if symbol.name in private and not symbol.version.startswith(("GLIBC_", "GCC_"))
-            },
-        )
+        names = {
+            symbol.name: f"{symbol.name}.kvferry"
+            for symbol in self._symbols[file.source]
+            if symbol.name in private and not symbol.version.startswith(("GLIBC_", "GCC_"))
+        }
+        if file.source in self._getenv_replacements:
+            names["getenv"] = self._getenv_replacements[file.source]
+        elf.rename_symbols(path, names)
         relative = (os.path.relpath(folder, file.target.parent) for folder in folders)
         elf.relink(
             path,
@@ -179,9 +185,7 @@ def main() -> None:
         for path in sorted(ROOT.glob("transfer/backends/*/*.backend"))
     }
     modules = loaded_at_run_time(listed(descriptions.values(), "modules"))
-    bundle = Bundle(
-        own_files(binaries, descriptions) + modules, listed(descriptions.values(), "module_symbols")
-    )
+    bundle = Bundle(own_files(binaries, descriptions) + modules, descriptions.values())
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         list(pool.map(lambda file: bundle.install(file, prefix), bundle.files))
     (prefix / UCX_CONF[0]).parent.mkdir(parents=True)

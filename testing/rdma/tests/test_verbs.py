@@ -16,9 +16,14 @@ SETTINGS = {
     "KVFERRY_INSECURE": "on",
     "KVFERRY_STAGING_SIZE": "16MiB",
     "KVFERRY_PEER_TIMEOUT": "20s",
-    # Soft-RoCE's completion queues are too small for ofi_rxm's default.
-    "FI_UNIVERSE_SIZE": "16",
     "UCX_MEM_BISTRO_GRACE_DURATION": "0",
+}
+# What the bundled libfabric has by itself. The test programs load an unchanged copy.
+FOR_PLAIN_LIBFABRIC = {
+    "FI_OFI_RXM_USE_SRX": "1",
+    "FI_OFI_RXM_MSG_RX_SIZE": "512",
+    "FI_OFI_RXM_SAR_LIMIT": "0",
+    "FI_UNIVERSE_SIZE": "128",
 }
 ON_ONE_ADAPTER = {"KVFERRY_LISTEN": "192.0.2.1:0", "KVFERRY_DEVICES": "rxe0"}
 each_backend = pytest.mark.parametrize("backend", TRANSPORTS)
@@ -26,7 +31,7 @@ each_backend = pytest.mark.parametrize("backend", TRANSPORTS)
 
 def in_guest(script, status=0, **variables):
     finished = subprocess.run(
-        ["timeout", "900", ROOT / "testing/rdma/guest.sh", "bash", "-ec", script],
+        ["timeout", "1500", ROOT / "testing/rdma/guest.sh", "bash", "-ec", script],
         cwd=ROOT,
         env=os.environ | SETTINGS | variables,
         stdout=subprocess.PIPE,
@@ -47,7 +52,7 @@ def run_gtests(backend, *programs, **variables):
         f"bazel-bin/testing/{program} --gtest_filter='*/{backend}'"
         for program in programs
     )
-    printed = in_guest(script, **variables)
+    printed = in_guest(script, **FOR_PLAIN_LIBFABRIC, **variables)
     assert printed.count("[  PASSED  ]") == len(programs) and "] 0 tests" not in printed
 
 
@@ -96,9 +101,14 @@ def test_chaos(backend):
     assert min(report[key] for key in ("kills", "freezes", "cuts", "succeeded")) > 0
 
 
-def test_ofi_names_the_variable_that_lets_it_start():
-    demo = f"unset FI_UNIVERSE_SIZE; {KVFERRY} demo --backend ofi --model qwen2.5-0.5b"
-    assert "FI_UNIVERSE_SIZE" in in_guest(demo, status=1, **ON_ONE_ADAPTER)
+def test_ofi_names_the_variable_that_keeps_it_from_starting():
+    demo = f"{KVFERRY} demo --backend ofi --model qwen2.5-0.5b"
+    assert "max_cqe" in in_guest(demo, status=1, FI_UNIVERSE_SIZE="1024", **ON_ONE_ADAPTER)
+
+
+def test_ofi_closes_without_a_crash_time_after_time():
+    demo = f"{KVFERRY} demo --backend ofi --model qwen2.5-0.5b --requests 2 --tokens 50 --json"
+    assert len(reports(in_guest(f"for _ in $(seq 15); do {demo}; done", **ON_ONE_ADAPTER))) == 15
 
 
 @each_backend
@@ -120,4 +130,4 @@ def test_adapters_that_cannot_be_opened_are_skipped_and_the_fall_back_is_told(ba
 def test_the_bundled_libfabric_patches_nothing():
     demo = f"{KVFERRY} demo --backend ofi --model qwen2.5-0.5b --requests 1 --tokens 50"
     printed = in_guest(f"{demo} 2>&1 | grep -i monitor", FI_LOG_LEVEL="info", **ON_ONE_ADAPTER)
-    assert "setting imported memory monitor as default" in printed
+    assert "Initializing memory monitor" in printed and "Starting memory monitor" not in printed

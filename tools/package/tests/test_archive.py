@@ -86,7 +86,8 @@ def test_no_bundled_symbol_can_clash_with_the_hosts(prefix):
     listed = run(CONDA / "bin/nm", "--dynamic", "--defined-only", *binaries(prefix)[1:])
     names = set(re.findall(r"^\w+ [^A] ([^@\s]+)", listed, re.MULTILINE))
     foreign = {name for name in names if not re.search(r"^kvf|\.kvferry$", name)}
-    assert "kvf_send" in names and foreign <= {"ucs_module_global_init"}
+    # The plugin for the host's own UCX replaces the second on purpose.
+    assert "kvf_send" in names and foreign <= {"ucs_module_global_init", "ucs_socket_accept"}
 
 
 def test_ucx_finds_its_rdma_modules(program):

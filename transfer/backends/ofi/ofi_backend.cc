@@ -9,7 +9,6 @@
 #include "transfer/backends/export.h"
 #include "transfer/backends/ofi/inbox.h"
 #include "transfer/backends/ofi/lifelines.h"
-#include "transfer/backends/ofi/memory_monitor.h"
 #include "transfer/backends/ofi/outbox.h"
 #include "transfer/base/time.h"
 
@@ -48,7 +47,6 @@ class OfiBackend final : public Backend {
     KVF_RETURN_IF_ERROR(Annotate(listening.status(), config_.host));
     lifeline_ = *listening;
 
-    KeepBundledLibraryFromPatching();
     KVF_ASSIGN_OR_RETURN(Info info, ChooseProvider(config_, host));
     const std::string provider =
         absl::StrCat("libfabric's ", info->fabric_attr->prov_name);

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "transfer/backends/devices.h"
+#include "transfer/backends/ofi/defaults.h"
 
 namespace kvf::ofi {
 namespace {
@@ -50,9 +51,10 @@ Info BestRdma(const BackendConfig& config, const SocketAddress& host) {
   return Info(best == nullptr ? nullptr : fi_dupinfo(best));
 }
 
-bool LoopsOnAPartialMessage(const fi_info& info) {
+bool MayCrashAsAConnectionEnds(const fi_info& info) {
   return info.ep_attr->protocol == FI_PROTO_RXM &&
-         fi_version() < FI_VERSION(2, 1) && !IsSet("FI_OFI_RXM_SAR_LIMIT");
+         fi_version() < FI_VERSION(2, 7) && !IsBundled() &&
+         !(IsSet("FI_OFI_RXM_USE_SRX") && IsSet("FI_OFI_RXM_SAR_LIMIT"));
 }
 
 }  // namespace
@@ -95,11 +97,12 @@ absl::StatusOr<Info> ChooseProvider(const BackendConfig& config,
                  host.loopback() ? ", a loopback address"
                                  : "; see `fi_info -t FI_EP_RDM`");
   }
-  if (LoopsOnAPartialMessage(*info)) {
+  if (MayCrashAsAConnectionEnds(*info)) {
     config.log(KVF_LOG_WARNING,
-               "before libfabric 2.1, ofi_rxm can hang if a peer dies while it "
-               "sends a segmented message; upgrade, set "
-               "FI_OFI_RXM_SAR_LIMIT=0, or use the ucx backend");
+               "up to libfabric 2.6, ofi_rxm can crash or hang as a connection "
+               "ends; set "
+               "FI_OFI_RXM_USE_SRX=1 and FI_OFI_RXM_SAR_LIMIT=0, or use the "
+               "ucx backend");
   }
   return info;
 }

@@ -1,0 +1,4 @@
+{
+  global: kvferry_backend_table; kvferry_ofi_getenv;
+  local: *;
+};
