@@ -54,10 +54,11 @@ std::optional<uint64_t> ReadSize(std::string_view text,
                                  FractionOfBytes fraction) {
   const std::string plain = Normalised(text);
   const std::string_view size = Trim(plain);
-  const char* const end = size.data() + size.size();
   double number = 0;
-  const auto [rest, error] = std::from_chars(size.data(), end, number);
-  const std::optional<double> unit = BytesIn(Trim({rest, end}));
+  const auto [rest, error] =
+      std::from_chars(size.data(), size.data() + size.size(), number);
+  const std::optional<double> unit =
+      BytesIn(Trim({rest, size.data() + size.size()}));
   if (error != std::errc() || !unit || std::isnan(number) || number < 0 ||
       number * *unit > 0x1p53) {
     return std::nullopt;

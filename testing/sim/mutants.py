@@ -114,7 +114,8 @@ MUTANTS = [
         "keeping a shared buffer until it is mapped",
         "transfer/agent/link/rail.cc",
         "KVF_ASSIGN_OR_RETURN(buffer.mapping, pools_.MapPeerBuffer(buffer.memfd));",
-        "const UniqueFd memfd = std::move(buffer.memfd); KVF_ASSIGN_OR_RETURN(buffer.mapping, pools_.MapPeerBuffer(memfd));",
+        "const UniqueFd memfd = std::move(buffer.memfd); "
+        "KVF_ASSIGN_OR_RETURN(buffer.mapping, pools_.MapPeerBuffer(memfd));",
     ),
     Mutant(
         "the checksum before a scatter",

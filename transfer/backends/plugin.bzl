@@ -1,5 +1,6 @@
 """Finds the backends' folders, and gathers plugins in one folder."""
 
+# buildifier: disable=unnamed-macro
 def of_every_backend(suffix):
     """The file libkvferry_NAME`suffix` of each folder NAME below this one."""
     return [

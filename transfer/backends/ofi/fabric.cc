@@ -141,7 +141,7 @@ absl::Status Fabric::OpenEndpoint(Endpoint& result) {
     if (secure_getenv("FI_EFA_ENABLE_SHM_TRANSFER") == nullptr)
       Forbid(endpoint, FI_OPT_SHARED_MEMORY_PERMITTED);
   }
-  const absl::Status enabled = Check("fi_enable", fi_enable(endpoint));
+  absl::Status enabled = Check("fi_enable", fi_enable(endpoint));
   if (enabled.ok() || CoreProvider(*info_) != "verbs") return enabled;
   return Error(
       CodeOf(enabled), enabled.message(),
