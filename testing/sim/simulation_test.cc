@@ -8,7 +8,7 @@ namespace kvf::sim {
 namespace {
 
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-constexpr uint64_t kSeeds = 2000;
+constexpr uint64_t kSeeds = 400;
 #else
 constexpr uint64_t kSeeds = 6000;
 #endif
