@@ -2,6 +2,7 @@
 
 import ctypes
 import mmap
+import os
 import sys
 
 import neighbours
@@ -42,4 +43,6 @@ def hears_of_munmap():
 if __name__ == "__main__":
     for step in sys.argv[1:]:
         {"kvferry": neighbours.kvferry, "ucx": ucx, "nixl": nixl}[step]()
-    print("heard" if hears_of_munmap() else "deaf")
+    print("heard" if hears_of_munmap() else "deaf", flush=True)
+    if "nixl" in sys.argv:
+        os._exit(0)  # Its wheel crashes at exit even alone, in the destructor of its libnl.
