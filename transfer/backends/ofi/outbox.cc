@@ -2,6 +2,7 @@
 
 #include <rdma/fi_tagged.h>
 
+#include <algorithm>
 #include <iterator>
 #include <utility>
 
@@ -29,7 +30,12 @@ absl::StatusOr<EndpointId> Outbox::Connect(std::string_view name) {
   }
   endpoints_[++last_id_] = {sender, *peer};
   ++sender->connections;
-  if (const Senders::Sender* excess = senders_.OneTooMany()) {
+  const Senders::Sender* excess = senders_.OneTooMany();
+  // Its own connection to this peer would only need another sender.
+  const auto keeps_it_open = [&](const auto& entry) {
+    return entry.second.sender == excess && entry.second.peer->name == name;
+  };
+  if (excess != nullptr && std::ranges::none_of(endpoints_, keeps_it_open)) {
     for (const auto& [id, endpoint] : endpoints_) {
       if (endpoint.sender == excess && id != last_id_ && endpoint.failure.ok())
         Fail(id, EndpointClosed());
