@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cstdlib>
 #include <numeric>
 
 #include "testing/harness/test.h"
@@ -33,8 +34,10 @@ TEST_P(Writes, ReportTheirBytesAndTransport) {
       sender.Start(receiver, {Span(0, 300'000), Span(64, 300'000)}).Wait();
   ASSERT_TRUE(result.ok()) << result.message;
   EXPECT_EQ(result.bytes, 300'000U);
-  EXPECT_EQ(result.transport,
-            GetParam() == "shm" ? "shm" : GetParam() + "/tcp");
+  const char* const verbs = GetParam() == "ucx" ? "/rc_verbs" : "/verbs";
+  const bool on_verbs = std::getenv("KVFERRY_REQUIRE_RDMA") != nullptr;
+  const std::string network = GetParam() + (on_verbs ? verbs : "/tcp");
+  EXPECT_EQ(result.transport, GetParam() == "shm" ? "shm" : network);
   EXPECT_GT(result.seconds.total, 0);
   ASSERT_TRUE(Settles(sender));
   ASSERT_TRUE(Settles(receiver));
