@@ -76,7 +76,10 @@ def test_every_binary_needs_only_the_archive_and_the_c_runtime(prefix):
     shipped = [path for path in binaries(prefix) if not path.match("host-*/*")]
     shipped.remove(prefix / "lib/kvferry/libucm-kvferry.so.0")
     report = run_bare("ldd", "-r", *shipped)
-    assert "not found" not in report and "undefined symbol" not in report
+    assert "not found" not in report
+    # libfabric takes its settings from the plugin that loads it.
+    undefined = re.findall(r"undefined symbol: (\w+).*/([^/]+)\)", report)
+    assert undefined == [("kvferry_ofi_getenv", "libfabric-kvferry.so.1")]
     outside = {name for name, at in re.findall(r"(\S+) => (\S+)", report) if str(prefix) not in at}
     runtime = {"c", "dl", "gcc_s", "m", "pthread", "resolv", "rt", "util"}
     assert {name.split(".")[0].removeprefix("lib") for name in outside} <= runtime
