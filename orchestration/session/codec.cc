@@ -85,8 +85,7 @@ absl::StatusOr<RegisterRankInfo> Get(const pb::RegisterRankInfo& in) {
       .agent_info = in.agent_info(),
       .layout = {in.tp_rank(), in.tp_size(), in.pp_rank(), in.pp_size(),
                  in.total_layers(), in.fingerprint()}};
-  if (in.has_refusal())
-    info.refusal = CauseFromPeer(in.refusal().code(), in.refusal().text());
+  if (in.has_refusal()) info.refusal = DecodeCause(in.refusal());
   if (in.tp_rank() >= in.tp_size() || in.pp_rank() >= in.pp_size() ||
       info.layout.ranks() > kMaxPeers ||
       std::cmp_greater(in.groups_size(), kMaxGroups)) {
@@ -158,8 +157,7 @@ absl::StatusOr<RequestData> Get(const pb::RequestData& in) {
 
 absl::StatusOr<SessionFailure> Get(const pb::Failure& in, bool of_a_write) {
   KVF_ASSIGN_OR_RETURN(Attempt attempt, Get(in.attempt()));
-  return SessionFailure{std::move(attempt),
-                        CauseFromPeer(in.cause().code(), in.cause().text()),
+  return SessionFailure{std::move(attempt), DecodeCause(in.cause()),
                         of_a_write};
 }
 

@@ -57,7 +57,10 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
   }
 
   BackendConfig config{
-      .host = host, .require_rdma = options.require_rdma, .log = LogLine};
+      .host = host,
+      .require_rdma = options.require_rdma,
+      .log = LogLine,
+      .ports = {options.port_range.first, options.port_range.second}};
   if (options.cuda_device) {
     KVF_ASSIGN_OR_RETURN(
         const CudaDevice device,

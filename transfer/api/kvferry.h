@@ -62,7 +62,8 @@ enum {
   KVF_PEER_LOST = 14,         /* Unreachable, dead, silent or restarted. */
   KVF_CORRUPTED = 15,         /* A malformed message, or a wrong checksum. */
   KVF_UNAUTHENTICATED = 16,   /* The secrets differ. */
-  KVF_WRONG_VERSION = 17      /* The protocols' major versions differ. */
+  KVF_WRONG_VERSION = 17,     /* The protocols' major versions differ. */
+  KVF_DRAINING = 18           /* This side or the peer takes no new work. */
 };
 
 typedef struct kvf_error kvf_error;
@@ -197,6 +198,10 @@ typedef struct kvf_result {
   double gather_seconds;
   double wire_seconds;
   double scatter_seconds;
+  /* It failed through no fault of the request, and nobody called it off: a new
+   * attempt, under a new id and perhaps with another peer, may succeed. */
+  int32_t retryable;
+  int32_t encrypted; /* Every byte of `bytes` crossed encrypted. */
 } kvf_result;
 
 /* Waits for the outcome. Once `result->done` is set, kvferry never again
@@ -235,7 +240,13 @@ KVF_API kvf_error* kvf_agent_open(const kvf_option* options,
 /* Cancels everything, and releases the agent's regions, grants and peers. Each
  * op has its outcome on return, and must still be released. */
 KVF_API kvf_error* kvf_agent_close(kvf_agent agent);
-/* What another agent needs for kvf_peer_add. Valid until the agent closes. */
+/* Refuses new writes in both directions with KVF_DRAINING, for good, and waits
+ * until the live ones have ended or `wait` has passed. It cancels nothing.
+ * `drained` says whether none is left. */
+KVF_API kvf_error* kvf_agent_drain(kvf_agent agent, double wait,
+                                   int32_t* drained);
+/* What another agent needs for kvf_peer_add. Valid until the agent closes. It
+ * is signed, so ask again after the secret has been rotated. */
 KVF_API kvf_error* kvf_agent_info(kvf_agent agent, kvf_bytes* info);
 
 /* Counters since the start, then levels now. */
@@ -259,10 +270,15 @@ typedef struct kvf_stats {
   uint64_t tombstones;
   uint64_t rails_up;   /* To all peers together. */
   uint64_t rails_down; /* Broken, and with no answer since. */
-  /* These three are counters again. */
+  /* These six are counters again. */
   uint64_t writes_resumed; /* Incoming ones, after a break. */
   uint64_t rdma_fallbacks; /* Peers reached by TCP from a host with RDMA. */
   uint64_t numa_bindings_denied; /* Buffers not placed on the GPU's node. */
+  uint64_t strangers_dropped;    /* Connections that never proved the secret. */
+  uint64_t unencrypted_peers; /* Served in the clear, against encrypt=auto. */
+  uint64_t secret_changes;    /* Times that `secret_file` had new contents. */
+  uint64_t strangers;         /* Connections that have yet to prove it. */
+  uint64_t draining;          /* 1 once a drain has begun. */
 } kvf_stats;
 
 KVF_API kvf_error* kvf_agent_stats(kvf_agent agent, kvf_stats* stats);
@@ -430,9 +446,18 @@ KVF_API kvf_error* kvf_transceiver_open(const kvf_cache* cache,
 /* Cancels every session. Each has its outcome on return, and must still be
  * released. */
 KVF_API kvf_error* kvf_transceiver_close(kvf_transceiver transceiver);
+/* Refuses new sessions with KVF_DRAINING, for good, tells the peers, and waits
+ * until the live ones have ended or `wait` has passed. It cancels nothing.
+ * `drained` says whether none is left. */
+KVF_API kvf_error* kvf_transceiver_drain(kvf_transceiver transceiver,
+                                         double wait, int32_t* drained);
 /* "host:port", for the other side's `peers`. Valid until it closes. */
 KVF_API kvf_error* kvf_transceiver_address(kvf_transceiver transceiver,
                                            const char** address);
+/* A random number, never 0, that tells this transceiver from an earlier or a
+ * later one at its address. See kvf_receive_args. */
+KVF_API kvf_error* kvf_transceiver_incarnation(kvf_transceiver transceiver,
+                                               uint64_t* incarnation);
 /* As kvf_agent_stats and kvf_agent_metrics. */
 KVF_API kvf_error* kvf_transceiver_stats(kvf_transceiver transceiver,
                                          kvf_stats* stats);
@@ -519,6 +544,10 @@ typedef struct kvf_receive_args {
   uint64_t tokens;
   kvf_ready ready; /* Of the destination blocks. */
   double timeout;
+  /* NULL, or for each of `peers` the incarnation that made the offer, or 0 for
+   * any. If another answers at that address, the offer died with its process,
+   * and the receive fails at once with KVF_PEER_LOST. */
+  const uint64_t* incarnations;
 } kvf_receive_args;
 
 /* Asks for a request's cache, before or after it is offered. Slots outside the

@@ -29,6 +29,12 @@ using OpId = uint64_t;
 inline constexpr uint64_t kControlTag = 0;
 inline constexpr size_t kControlBufferBytes = size_t{72} << 10;
 
+// Both ends included. Zeros leave the choice to the kernel.
+struct PortRange {
+  uint16_t first = 0;
+  uint16_t last = 0;
+};
+
 struct BackendConfig {
   // The numeric local address to be reached at. If it is a loopback address,
   // the backend uses no other interface.
@@ -41,6 +47,16 @@ struct BackendConfig {
   std::optional<std::string> rdma_port;
   // Takes a KVF_LOG_* level. Thread-safe.
   std::function<void(int32_t, std::string_view)> log;
+  // For any ports that the backend or its library listens on.
+  PortRange ports;
+
+  // The rest is for a backend that uses the agent's own port.
+
+  // The numeric address at which peers find that port, if it is not `host`.
+  std::string advertised_host;
+  uint16_t advertised_port = 0;
+  // Returns the proof of the secret that a peer's port asks of its callers.
+  std::function<std::string(std::string_view statement)> prove;
 };
 
 struct BackendTraits {
@@ -50,6 +66,8 @@ struct BackendTraits {
   bool shares_staging = false;
   // The sender's loop is the limit, so gathers are better done beside it.
   bool sending_is_the_limit = false;
+  // One side dials the other's own port, and that carries both directions.
+  bool uses_agents_port = false;
 };
 
 // Part of registered memory.
@@ -129,6 +147,24 @@ class Backend {
   // True if the loop may sleep until wait_fd() is readable; false if it must
   // call Progress first.
   virtual bool PrepareToSleep() = 0;
+
+  // These three are for a backend that uses the agent's port.
+
+  // As Connect. `via`, if not empty, is a numeric HOST:PORT at which the peer's
+  // port is known to answer.
+  virtual absl::StatusOr<EndpointId> ConnectVia(std::string_view address,
+                                                std::string_view /*via*/) {
+    return Connect(address);
+  }
+  // As Connect, but it never dials. Sends wait for a connection from that peer,
+  // and go on its latest. The endpoint fails when one that it has used ends or
+  // is followed by another, and Disconnect leaves it to the peer to end it.
+  virtual absl::StatusOr<EndpointId> Await(std::string_view address) {
+    return Connect(address);
+  }
+  // Offers a caller that has proved the secret. If `introduction` is addressed
+  // to this backend, it takes the socket.
+  virtual void Adopt(UniqueFd& /*socket*/, std::string_view /*introduction*/) {}
 
   // The rest is for backends that share staging.
 

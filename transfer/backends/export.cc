@@ -101,9 +101,17 @@ absl::StatusOr<Instance*> Open(const Config& config, Description& description) {
                            ? std::optional<std::string>(View(config.rdma_port))
                            : std::nullopt,
           .log =
-              [log = config.log, context = config.log_context](
+              [log = config.log, context = config.context](
                   int32_t level, std::string_view line) {
                 log(context, level, ToText(line));
+              },
+          .ports = {config.first_port, config.last_port},
+          .advertised_host = std::string(View(config.advertised_host)),
+          .advertised_port = config.advertised_port,
+          .prove =
+              [prove = config.prove,
+               context = config.context](std::string_view statement) {
+                return std::string(View(prove(context, ToText(statement))));
               },
       }));
   instance->address = instance->backend->address();
@@ -113,14 +121,16 @@ absl::StatusOr<Instance*> Open(const Config& config, Description& description) {
                  traits.tag_bits,
                  traits.shares_staging,
                  traits.sending_is_the_limit,
+                 traits.uses_agents_port,
                  instance->backend->wait_fd()};
   return instance.release();
 }
 
-absl::StatusOr<EndpointId> Connect(Instance& self, std::string_view address) {
+template <typename Make>
+absl::StatusOr<EndpointId> AddEndpoint(Instance& self, const Make& make) {
   // The entry is made first, so that no endpoint is left out.
   auto entry = std::set<EndpointId>{0}.extract(0);
-  KVF_ASSIGN_OR_RETURN(const EndpointId id, self.backend->Connect(address));
+  KVF_ASSIGN_OR_RETURN(const EndpointId id, make());
   entry.value() = id;
   self.endpoints.insert(std::move(entry));
   return id;
@@ -167,9 +177,26 @@ constexpr Functions kFunctions = {
               nullptr, [&] { return self->backend->Reaches(View(address)); });
         },
     .connect =
+        [](Instance* self, Text address, Text via, Failure* failure) {
+          return Fallible(self, failure, [&] {
+            return AddEndpoint(*self, [&] {
+              return self->backend->ConnectVia(View(address), View(via));
+            });
+          });
+        },
+    .await =
         [](Instance* self, Text address, Failure* failure) {
-          return Fallible(self, failure,
-                          [&] { return Connect(*self, View(address)); });
+          return Fallible(self, failure, [&] {
+            return AddEndpoint(
+                *self, [&] { return self->backend->Await(View(address)); });
+          });
+        },
+    .adopt =
+        [](Instance* self, int socket, Text introduction) {
+          UniqueFd offered(socket);
+          Infallible(
+              self, [&] { self->backend->Adopt(offered, View(introduction)); });
+          return offered.Release() < 0;
         },
     .disconnect =
         [](Instance* self, uint64_t endpoint) {

@@ -67,7 +67,9 @@ class ExportTest : public testing::Test {
     functions_.close(instance_);
   }
 
-  EndpointId Connect() { return functions_.connect(instance_, {}, &failure_); }
+  EndpointId Connect() {
+    return functions_.connect(instance_, {}, {}, &failure_);
+  }
   table::Events Progress() {
     table::Events events{};
     functions_.progress(instance_, &events);

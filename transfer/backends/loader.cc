@@ -42,6 +42,7 @@ class PluginBackend final : public Backend {
 
   absl::Status Open(const BackendConfig& config) {
     log_ = config.log;
+    prove_ = config.prove;
     const table::Config plain = {
         .host = ToText(config.host),
         .near_pci_device = ToText(config.near_pci_device),
@@ -49,11 +50,19 @@ class PluginBackend final : public Backend {
             config.rdma_port ? ToText(*config.rdma_port) : table::Text{},
         .has_rdma_port = config.rdma_port.has_value(),
         .require_rdma = config.require_rdma,
-        .log_context = this,
+        .first_port = config.ports.first,
+        .last_port = config.ports.last,
+        .advertised_host = ToText(config.advertised_host),
+        .advertised_port = config.advertised_port,
+        .context = this,
         .log =
             [](void* context, int32_t level, table::Text line) {
               const auto& log = static_cast<PluginBackend*>(context)->log_;
               if (log) log(level, View(line));
+            },
+        .prove =
+            [](void* context, table::Text statement) noexcept {
+              return static_cast<PluginBackend*>(context)->Prove(statement);
             },
     };
     KVF_ASSIGN_OR_RETURN(instance_,
@@ -64,7 +73,8 @@ class PluginBackend final : public Backend {
 
   BackendTraits traits() const override {
     return {description_.tag_bits, description_.max_message_bytes,
-            description_.shares_staging, description_.sending_is_the_limit};
+            description_.shares_staging, description_.sending_is_the_limit,
+            description_.uses_agents_port};
   }
   std::string address() const override { return address_; }
   bool Reaches(std::string_view address) const override {
@@ -72,7 +82,18 @@ class PluginBackend final : public Backend {
   }
 
   absl::StatusOr<EndpointId> Connect(std::string_view address) override {
-    return Call(functions_.connect, instance_, ToText(address));
+    return ConnectVia(address, "");
+  }
+  absl::StatusOr<EndpointId> ConnectVia(std::string_view address,
+                                        std::string_view via) override {
+    return Call(functions_.connect, instance_, ToText(address), ToText(via));
+  }
+  absl::StatusOr<EndpointId> Await(std::string_view address) override {
+    return Call(functions_.await, instance_, ToText(address));
+  }
+  void Adopt(UniqueFd& socket, std::string_view introduction) override {
+    if (functions_.adopt(instance_, socket.get(), ToText(introduction)))
+      socket.Release();
   }
   void Disconnect(EndpointId endpoint) override {
     functions_.disconnect(instance_, endpoint);
@@ -138,7 +159,17 @@ class PluginBackend final : public Backend {
   }
 
  private:
+  // Without heap there is no proof, which fails that connection alone.
+  table::Text Prove(table::Text statement) noexcept try {
+    proof_ = prove_ ? prove_(View(statement)) : "";
+    return ToText(proof_);
+  } catch (const std::bad_alloc&) {
+    return {};
+  }
+
   const table::Functions& functions_;
+  std::function<std::string(std::string_view)> prove_;
+  std::string proof_;
   std::function<void(int32_t, std::string_view)> log_;
   table::Instance* instance_ = nullptr;
   table::Description description_{};

@@ -10,7 +10,7 @@
 namespace kvf::table {
 
 // Changes with any change to this file.
-inline constexpr uint32_t kVersion = 4;
+inline constexpr uint32_t kVersion = 5;
 inline constexpr char kEntrySymbol[] = "kvferry_backend_table";
 
 // Valid until the next call on the same backend.
@@ -31,8 +31,13 @@ struct Config {
   Text rdma_port;
   bool has_rdma_port;
   bool require_rdma;
-  void* log_context;
+  uint16_t first_port;
+  uint16_t last_port;
+  Text advertised_host;
+  uint16_t advertised_port;
+  void* context;
   void (*log)(void* context, int32_t level, Text line);
+  Text (*prove)(void* context, Text statement);
 };
 
 struct Description {
@@ -41,6 +46,7 @@ struct Description {
   uint32_t tag_bits;
   bool shares_staging;
   bool sending_is_the_limit;
+  bool uses_agents_port;
   int wait_fd;
 };
 
@@ -78,7 +84,10 @@ struct Functions {
   Instance* (*open)(const Config*, Description*, Failure*);
   void (*close)(Instance*);
   bool (*reaches)(const Instance*, Text address);
-  uint64_t (*connect)(Instance*, Text address, Failure*);
+  uint64_t (*connect)(Instance*, Text address, Text via, Failure*);
+  uint64_t (*await)(Instance*, Text address, Failure*);
+  // Returns whether it took `socket`.
+  bool (*adopt)(Instance*, int socket, Text introduction);
   void (*disconnect)(Instance*, uint64_t endpoint);
   Text (*transport)(Instance*, uint64_t endpoint);
   uint64_t (*register_memory)(Instance*, void* data, size_t length, Failure*);

@@ -30,7 +30,8 @@ inline const char* CodeName(kvf_code code) {
                                         "PEER_LOST",
                                         "CORRUPTED",
                                         "UNAUTHENTICATED",
-                                        "WRONG_VERSION"};
+                                        "WRONG_VERSION",
+                                        "DRAINING"};
   return static_cast<size_t>(code) < kNames.size() ? kNames[code] : "UNKNOWN";
 }
 

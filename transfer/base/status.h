@@ -22,13 +22,26 @@ absl::Status Invalid(const Pieces&... pieces) {
   return Error(KVF_INVALID_ARGUMENT, pieces...);
 }
 
-inline kvf_code CodeOf(const absl::Status& status) { return status.raw_code(); }
+// Beside the code, on a failure that is retryable whatever its code.
+inline constexpr int kRetryableMark = 1 << 16;
+
+inline kvf_code CodeOf(const absl::Status& status) {
+  return status.raw_code() & ~kRetryableMark;
+}
+
+inline absl::Status Retryable(const absl::Status& failure) {
+  return Error(failure.raw_code() | kRetryableMark, failure.message());
+}
+
+inline bool IsMarkedRetryable(const absl::Status& status) {
+  return (status.raw_code() & kRetryableMark) != 0;
+}
 
 // The same failure, as "context: message".
 template <typename... Pieces>
 absl::Status Annotate(const absl::Status& status, const Pieces&... context) {
   if (status.ok()) return status;
-  return Error(CodeOf(status), context..., ": ", status.message());
+  return Error(status.raw_code(), context..., ": ", status.message());
 }
 
 }  // namespace kvf

@@ -13,15 +13,19 @@ namespace kvf {
 inline constexpr size_t kLongestCause = 512;
 
 // Always a failure, and always printable, whatever the peer sent.
-inline absl::Status CauseFromPeer(int32_t code, std::string_view text) {
-  return Error(code > 0 && code < 1 << 16 ? code : KVF_INTERNAL,
-               Printable(text, kLongestCause));
+template <typename WireCause>
+absl::Status DecodeCause(const WireCause& cause) {
+  const bool is_failure = cause.code() > 0 && cause.code() < kRetryableMark;
+  const absl::Status failure = Error(is_failure ? cause.code() : KVF_INTERNAL,
+                                     Printable(cause.text(), kLongestCause));
+  return cause.retryable() ? Retryable(failure) : failure;
 }
 
 template <typename WireCause>
 void EncodeCause(const absl::Status& status, WireCause& cause) {
   cause.set_code(CodeOf(status));
   cause.set_text(status.message().substr(0, kLongestCause));
+  cause.set_retryable(IsMarkedRetryable(status));
 }
 
 }  // namespace kvf

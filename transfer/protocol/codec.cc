@@ -201,9 +201,8 @@ absl::StatusOr<MessageBody> DecodeBody(const wire::Envelope& in,
       return DecodeControl(in.control(), in.transfer(), payload);
     case wire::Envelope::kReady: {
       Ready ready;
-      const wire::Cause& cause = in.ready().refusal();
       if (in.ready().has_refusal())
-        ready.refusal = CauseFromPeer(cause.code(), cause.text());
+        ready.refusal = DecodeCause(in.ready().refusal());
       KVF_ASSIGN_OR_RETURN(ready.credit, DecodeCredit(in.ready().credit()));
       return ready;
     }
@@ -215,8 +214,7 @@ absl::StatusOr<MessageBody> DecodeBody(const wire::Envelope& in,
       const wire::Abort& abort = in.abort();
       KVF_ASSIGN_OR_RETURN(LiveTransfers live,
                            DecodeLive(abort.live_distances(), in.transfer()));
-      return Abort{abort.from_sender(),
-                   CauseFromPeer(abort.cause().code(), abort.cause().text()),
+      return Abort{abort.from_sender(), DecodeCause(abort.cause()),
                    abort.chunks_sent(), std::move(live)};
     }
     case wire::Envelope::kAbortAck:

@@ -100,6 +100,18 @@ absl::Status SetCopyThreads(Options& options, std::string_view text) {
              : Invalid("expected auto, or a whole number from 0 to 64");
 }
 
+absl::Status SetPortRange(Options& options, std::string_view text) {
+  const std::vector<std::string_view> ends = absl::StrSplit(text, '-');
+  uint32_t first = 0;
+  uint32_t last = 0;
+  if (ends.size() != 2 || !absl::SimpleAtoi(ends[0], &first) ||
+      !absl::SimpleAtoi(ends[1], &last) || first == 0 || first > last ||
+      last > UINT16_MAX)
+    return Invalid("expected FIRST-LAST, such as 20000-20063");
+  options.port_range = {first, last};
+  return absl::OkStatus();
+}
+
 absl::Status SetInstance(Options& options, std::string_view text) {
   if (text.size() > kMaxIdBytes)
     return Invalid("the most is ", kMaxIdBytes, " bytes");
@@ -115,6 +127,7 @@ constexpr struct Known {
     {"devices", SetDevices},
     {"listen", SetText<&Options::listen>},
     {"advertise", SetText<&Options::advertise>},
+    {"port_range", SetPortRange},
     {"instance", SetInstance},
     {"timeout", SetDuration<&Options::timeout>},
     {"peer_timeout", SetDuration<&Options::peer_timeout>},

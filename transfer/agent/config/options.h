@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "transfer/base/status.h"
@@ -14,11 +15,15 @@
 
 namespace kvf {
 
+// The options that can be left to kvferry.
+enum class Choice : uint8_t { kAuto, kOn, kOff };
+
 struct Options {
   std::vector<std::string> backends;  // Empty means auto.
   std::vector<std::string> devices;   // Likewise.
   std::string listen = "127.0.0.1:0";
   std::string advertise;
+  std::pair<uint16_t, uint16_t> port_range;  // Zeros mean any.
   std::string instance;
   Duration timeout = std::chrono::seconds(60);
   Duration peer_timeout = std::chrono::seconds(5);
@@ -30,6 +35,8 @@ struct Options {
   std::optional<uint64_t> quarantine_size;
   bool checksum = false;
   std::string secret;
+  std::string secret_file;
+  Choice encrypt = Choice::kAuto;
   bool insecure = false;
   bool require_rdma = false;
   std::optional<uint64_t> copy_threads;  // Empty means auto.

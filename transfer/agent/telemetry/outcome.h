@@ -38,6 +38,7 @@ struct Outcome {
   std::string aux;
   std::string transport;
   Timings timings;
+  bool encrypted = false;
 };
 
 // Called once, on the loop thread.
