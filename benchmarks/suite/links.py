@@ -78,9 +78,13 @@ class _Pair:
             self.prefill.run(f"tc qdisc replace dev {link} root {shaper}")
 
     def move(
-        self, backend: str, links: Sequence[str], fault: Callable[[], object] | None = None
+        self,
+        backend: str,
+        links: Sequence[str],
+        fault: Callable[[], object] | None = None,
+        flags: str = "",
     ) -> dict[str, float]:
-        job = f"{self._program} {_JOB} --backend {backend} -o devices={','.join(links)}"
+        job = f"{self._program} {_JOB} --backend {backend} -o devices={','.join(links)} {flags}"
         before = self.prefill.bytes_sent(links[0])
         with (
             self.prefill.start(f"{job} --role prefill --listen 198.18.0.1:5555") as prefill,
@@ -138,3 +142,18 @@ def links(run: Runner) -> Iterator[Row]:
         for backend in run.backends:
             if backend != "shm":
                 yield from _measure(pair, backend, run.rounds)
+
+
+def encrypted_link(run: Runner) -> Iterator[Row]:
+    """Encryption on a link shaped to 5 Gbit/s between network namespaces; it needs root"""
+    with contextlib.ExitStack() as stack:
+        pair = _Pair(stack, run)
+        pair.shape((5000, 5000, 5000))
+        rates: dict[str, list[float]] = {"off": [], "on": []}
+        for _ in range(run.rounds):
+            for encrypt, figures in rates.items():
+                flags = f"-o secret=bench -o encrypt={encrypt}"
+                figures.append(pair.move("tcp", _LINKS[:1], flags=flags)["gb_per_s"])
+    plain, encrypted = map(statistics.median, rates.values())
+    basis = f"{encrypted:.3f} against {plain:.3f} GB/s"
+    yield Row("tcp: encrypted, of unencrypted", 100 * encrypted / plain, "%", (">=", 97), basis)

@@ -3,12 +3,12 @@
 import statistics
 from collections.abc import Callable, Iterator
 
-from .links import links
+from .links import encrypted_link, links
 from .rows import Row
 from .runner import Runner, json_lines, once
 
 MIB = 1 << 20
-TCP_BACKENDS = ("ucx", "ofi")
+LIBRARY_BACKENDS = ("ucx", "ofi")
 
 Section = Callable[[Runner], Iterator[Row]]
 
@@ -26,7 +26,7 @@ def wire(run: Runner) -> Iterator[Row]:
         commands[backend, "checksum"] = run.kvferry(
             "bench", backend, _writes("32KiB") + " --option checksum=true"
         )
-        if backend in TCP_BACKENDS:
+        if backend in LIBRARY_BACKENDS:
             commands[backend, "raw"] = run.program(
                 "benchmarks/raw_stream", "--backend", backend, "--bytes", 512 * MIB, "--json"
             )
@@ -36,8 +36,8 @@ def wire(run: Runner) -> Iterator[Row]:
         return rates[first] / rates[second], f"{rates[first]:.2f} against {rates[second]:.2f} GB/s"
 
     for backend in run.backends:
-        on_tcp = backend in TCP_BACKENDS
-        if on_tcp:
+        on_tcp = backend != "shm"
+        if backend in LIBRARY_BACKENDS:
             share, basis = ratio((backend, "plain"), (backend, "raw"))
             yield Row(f"{backend}: share of the raw stream", 100 * share, "%", (">=", 60), basis)
         share, basis = ratio((backend, "checksum"), (backend, "plain"))
@@ -56,10 +56,27 @@ def spans(run: Runner) -> Iterator[Row]:
             figures = results[backend, size]
             basis = f"{figures['cpu_seconds_per_gb']:.2f} CPU s/GB"
             yield Row(f"{backend}: {size}", figures["gb_per_s"], "GB/s", basis=basis)
-    if set(TCP_BACKENDS) <= set(run.backends):
+    if set(LIBRARY_BACKENDS) <= set(run.backends):
         for size in sizes:
             ratio = results["ucx", size]["gb_per_s"] / results["ofi", size]["gb_per_s"]
             yield Row(f"ucx against ofi: {size}", ratio, "x", (">=", 0.8))
+
+
+def tcp(run: Runner) -> Iterator[Row]:
+    """Shuffled 1 MiB spans on loopback: our own backend against libfabric's, and encrypted"""
+    flags = "--span 1MiB --bytes 256MiB --pool-size 512MiB --rounds 7"
+    results = run.medians(
+        {
+            "ofi": run.kvferry("bench", "ofi", flags),
+            "tcp": run.kvferry("bench", "tcp", flags),
+            "encrypted": run.kvferry("bench", "tcp", flags + " -o secret=bench -o encrypt=on"),
+        }
+    )
+    ofi, plain, encrypted = (figures["gb_per_s"] for figures in results.values())
+    basis = f"{plain:.2f} against {ofi:.2f} GB/s"
+    yield Row("tcp against ofi", plain / ofi, "x", (">=", 1.3), basis)
+    basis = f"{encrypted:.2f} against {plain:.2f} GB/s"
+    yield Row("tcp: encrypted, of unencrypted", 100 * encrypted / plain, "%", (">=", 70), basis)
 
 
 def latency(run: Runner) -> Iterator[Row]:
@@ -201,6 +218,7 @@ SECTIONS: dict[str, Section] = {
     for section in (
         wire,
         spans,
+        tcp,
         latency,
         memory,
         footprint,
@@ -210,6 +228,7 @@ SECTIONS: dict[str, Section] = {
         fairness,
         frozen,
         links,
+        encrypted_link,
         sessions,
         idle,
         scale,

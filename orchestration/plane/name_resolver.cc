@@ -1,7 +1,9 @@
 #include "orchestration/plane/name_resolver.h"
 
+#include <poll.h>
 #include <sys/eventfd.h>
 
+#include <cerrno>
 #include <mutex>
 #include <new>
 #include <set>
@@ -15,13 +17,46 @@
 namespace kvf {
 namespace {
 
+constexpr size_t kMostAddressesTried = 8;
+constexpr int kConnectMilliseconds = 1000;
+
+// All are dialled at once, so that one that is silent delays no other.
+HostPort FirstToAnswer(const std::vector<std::string>& hosts, uint16_t port) {
+  std::vector<UniqueFd> sockets;
+  std::vector<pollfd> tries;
+  for (size_t i = 0; i < std::min(hosts.size(), kMostAddressesTried); ++i) {
+    const RawAddress to =
+        RawAddress::From({hosts[i], port}).value_or(RawAddress());
+    const int fd =
+        sockets
+            .emplace_back(socket(to.family(),
+                                 SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))
+            .get();
+    const bool begun =
+        connect(fd, to.get(), to.size) == 0 || errno == EINPROGRESS;
+    tries.push_back({.fd = begun ? fd : -1, .events = POLLOUT});
+  }
+  const auto is_pending = [](const pollfd& one) { return one.fd >= 0; };
+  while (std::ranges::any_of(tries, is_pending) &&
+         poll(tries.data(), tries.size(), kConnectMilliseconds) > 0) {
+    for (size_t i = 0; i < tries.size(); ++i) {
+      if (tries[i].revents == POLLOUT) return {hosts[i], port};
+      if (tries[i].revents != 0) tries[i].fd = -1;
+    }
+  }
+  return {hosts.front(), port};
+}
+
 absl::StatusOr<HostPort> Resolve(const HostPort& named) {
-  const absl::StatusOr<std::string> host = LookUp(named.host);
-  if (host.ok()) return HostPort{*host, named.port};
+  const absl::StatusOr<std::vector<std::string>> hosts = LookUpAll(named.host);
+  if (hosts.ok()) {
+    return hosts->size() == 1 ? HostPort{hosts->front(), named.port}
+                              : FirstToAnswer(*hosts, named.port);
+  }
   // The C library says "unknown name" when it cannot open its files.
   KVF_RETURN_IF_ERROR(RequireHeadroom(
-      host.status().message(), {.descriptors = 2, .bytes = size_t{1} << 20}));
-  return Error(KVF_PEER_LOST, host.status().message());
+      hosts.status().message(), {.descriptors = 2, .bytes = size_t{1} << 20}));
+  return Error(KVF_PEER_LOST, hosts.status().message());
 }
 
 }  // namespace
@@ -34,11 +69,6 @@ struct NameResolver::Shared {
 };
 
 NameResolver::NameResolver() : shared_(std::make_shared<Shared>()) {}
-
-bool NameResolver::IsNumeric(const std::string& host) {
-  return host.find(':') != std::string::npos ||
-         host.find_first_not_of("0123456789.") == std::string::npos;
-}
 
 absl::Status NameResolver::Start(const std::string& key, HostPort named) try {
   const std::lock_guard lock(shared_->mutex);

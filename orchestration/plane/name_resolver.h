@@ -5,12 +5,13 @@
 #include <memory>
 #include <string>
 
-#include "transfer/agent/config/address.h"
+#include "transfer/base/host_port.h"
 
 namespace kvf {
 
 // Looks host names up in the background. ZeroMQ would do it on its one thread,
-// where a slow name server would stall every peer.
+// where a slow name server would stall every peer. Of a name's addresses, it
+// answers with one that takes a connection, or else the first.
 class NameResolver {
  public:
   struct Answer {
@@ -19,8 +20,6 @@ class NameResolver {
   };
 
   NameResolver();
-
-  static bool IsNumeric(const std::string& host);
 
   // Does nothing while `key` is being looked up already.
   absl::Status Start(const std::string& key, HostPort named);

@@ -30,6 +30,10 @@ class Plane {
   // Connects in the background, and again after any break, until HangUp.
   virtual absl::Status Dial(const std::string& address) = 0;
   virtual void HangUp(const std::string& address) = 0;
+  // The numeric HOST:PORT that a dialled address has come to mean, if known.
+  virtual std::string Resolved(const std::string& /*address*/) const {
+    return "";
+  }
   virtual void SendToDialled(const std::string& address,
                              std::string_view bytes) = 0;
   virtual void SendToCaller(const std::string& route,

@@ -1,27 +1,27 @@
 #include "orchestration/plane/zmq_plane.h"
 
 #include <sodium.h>
-#include <sys/epoll.h>
 
 #include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstring>
 #include <map>
-#include <optional>
 #include <set>
 #include <utility>
 #include <vector>
 #include <zmq.hpp>
 
-#include "orchestration/plane/listener.h"
 #include "orchestration/plane/name_resolver.h"
+#include "orchestration/plane/relays.h"
+#include "orchestration/plane/zmq_calls.h"
+#include "orchestration/plane/zmtp_greeting.h"
+#include "transfer/agent/config/address.h"
+#include "transfer/backends/introduction.h"
 #include "transfer/base/shortage.h"
 #include "transfer/base/text.h"
 #include "transfer/base/thread.h"
-#include "transfer/base/unique_fd.h"
 #include "transfer/plan/limits.h"
-#include "transfer/protocol/authenticator.h"
 
 namespace kvf {
 namespace {
@@ -31,7 +31,8 @@ constexpr int kQueuedToSend = 16384;
 constexpr int kQueuedToRead = 256;
 constexpr int kMessagesPerTurn = 128;
 constexpr uint64_t kResolverId = 0;
-constexpr uint64_t kListenerId = UINT64_MAX;
+// Of a name whose address does not answer, since it may have a new one.
+constexpr Duration kLookUpGap = std::chrono::milliseconds(250);
 
 // ZeroMQ aborts if it cannot start its two threads, open their descriptors or
 // allocate, so the room for that is checked first.
@@ -41,127 +42,66 @@ constexpr Headroom kRoomToDial = {.descriptors = 4, .bytes = size_t{1} << 20};
 // The most that any backend asks for, to connect both ways.
 constexpr Headroom kRoomForPeer = {.descriptors = 8, .bytes = size_t{16} << 20};
 
-struct CurveKeys {
-  std::string secret_key;
-  std::string public_key;
-};
+using Key = Authenticator::Key;
+
+std::string_view TextOf(const Key& key) {
+  return {reinterpret_cast<const char*>(key.data()), key.size()};
+}
 
 // Every rank derives the same pair, so holding it proves holding the secret.
-CurveKeys DeriveKeys(std::string_view secret) {
-  const Authenticator::Key secret_key =
-      Authenticator::DeriveKey(secret, "session plane");
-  Authenticator::Key public_key{};
+Key PublicKeyOf(const Key& secret_key) {
+  Key public_key{};
   crypto_scalarmult_base(public_key.data(), secret_key.data());
-  return {{secret_key.begin(), secret_key.end()},
-          {public_key.begin(), public_key.end()}};
+  return public_key;
 }
 
-// Readies a socket for a numeric address, and returns that as an endpoint.
-std::string Prepare(zmq::socket_t& socket, const HostPort& address) {
-  socket.set(zmq::sockopt::ipv6, address.host.find(':') != std::string::npos);
-  return "tcp://" + address.ToString();
-}
-
-// Even a call that never waits polls a descriptor, which a profiler's signal
-// can interrupt. Giving up between two frames would shift all later ones.
-template <typename Call>
-bool Uninterrupted(const Call& call) {
-  while (call() < 0) {
-    if (errno != EINTR) return false;
-  }
-  return true;
-}
-
-template <typename Call>
-void Must(const Call& call) {
-  if (!Uninterrupted(call)) throw zmq::error_t();
-}
-
-// `attach` is zmq_bind or zmq_connect.
-void Attach(int (*attach)(void*, const char*), zmq::socket_t& socket,
-            const std::string& endpoint) {
-  Must([&] { return attach(socket.handle(), endpoint.c_str()); });
-}
-
-absl::Status Failure(const std::string& what, const zmq::error_t& error) {
-  return IsShortage(error.num()) ? SystemError(what, error.num())
-                                 : Invalid(what, ": ", error.what());
-}
-
-bool TrySend(zmq::socket_t& socket, std::string_view bytes, bool more = false) {
-  return Uninterrupted([&] {
-    return zmq_send(socket.handle(), bytes.data(), bytes.size(),
-                    ZMQ_DONTWAIT | (more ? ZMQ_SNDMORE : 0));
-  });
-}
-
-// All frames of the next message, up to a few. Empty if there is none.
-std::vector<zmq::message_t> TryReceive(zmq::socket_t& socket) {
-  std::vector<zmq::message_t> frames;
-  for (bool more = true; more;) {
-    zmq::message_t frame;
-    const auto receive = [&] {
-      return zmq_msg_recv(frame.handle(), socket.handle(), ZMQ_DONTWAIT);
-    };
-    if (!Uninterrupted(receive)) break;
-    more = frame.more();
-    if (frames.size() < 8) frames.push_back(std::move(frame));
-  }
-  return frames;
-}
-
-class ZmqPlane final : public Plane {
+class ZmqPlane final : public Plane, private Port::Protocol {
  public:
-  ZmqPlane(std::string_view secret, Listener listener)
-      : epoll_(epoll_create1(EPOLL_CLOEXEC)), listener_(std::move(listener)) {
-    if (!epoll_.valid() || resolver_.wait_fd() < 0) throw zmq::error_t();
+  ZmqPlane(Port& port, Poller poller)
+      : port_(port),
+        poller_(std::move(poller)),
+        relays_(poller_, std::bind_front(&ZmqPlane::ConnectRouter, this),
+                std::bind_front(&ZmqPlane::DisconnectRouter, this)) {
+    if (resolver_.wait_fd() < 0) throw zmq::error_t();
     WatchFd(resolver_.wait_fd(), kResolverId);
     context_.set(zmq::ctxopt::max_sockets, 4 * kMaxPeers + 8);
     context_.set(zmq::ctxopt::blocky, 0);
-    if (!secret.empty()) keys_ = DeriveKeys(secret);
-  }
-
-  uint16_t Listen(const HostPort& listen) {
     zmq::socket_t router = NewSocket(zmq::socket_type::router);
     router.set(zmq::sockopt::router_mandatory, true);
     router.set(zmq::sockopt::router_handover, true);
-    router.set(zmq::sockopt::use_fd, listener_.socket());
-    if (keys_) {
+    // It dials each relay once, and keeps nothing for one that has gone.
+    router.set(zmq::sockopt::reconnect_ivl, -1);
+    router.set(zmq::sockopt::immediate, true);
+    if (!keys().empty()) {
       zmq::socket_t gate(context_, zmq::socket_type::rep);
       Attach(zmq_bind, gate, "inproc://zeromq.zap.01");
       Add(Role::kGate, {}, std::move(gate));
       router.set(zmq::sockopt::curve_server, true);
-      router.set(zmq::sockopt::curve_secretkey, keys_->secret_key);
     }
-    for (const int fd : {listener_.socket(), listener_.timer()})
-      WatchFd(fd, kListenerId, EPOLLIN | EPOLLET);
-    Attach(zmq_bind, router, Prepare(router, listen));
-    listener_.HandOver();
-    const uint16_t port = ParseHostPort(router.get(zmq::sockopt::last_endpoint))
-                              .value_or(listen)
-                              .port;
     router_ = Add(Role::kRouter, {}, std::move(router));
-    return port;
+    port_.Serve(introduction::kPortSignature.front(), this);
   }
 
   absl::Status Dial(const std::string& address) override try {
     KVF_ASSIGN_OR_RETURN(const HostPort peer, ParseHostPort(address));
     KVF_RETURN_IF_ERROR(
         RequireHeadroom("cannot dial " + Quoted(address), kRoomToDial));
-    const bool numeric = NameResolver::IsNumeric(peer.host);
+    const bool numeric = peer.numeric();
     if (!numeric) KVF_RETURN_IF_ERROR(resolver_.Start(address, peer));
     zmq::socket_t dealer = NewSocket(zmq::socket_type::dealer);
     dealer.set(zmq::sockopt::reconnect_ivl, 50);
     dealer.set(zmq::sockopt::connect_timeout, 2000);
-    if (keys_) {
-      dealer.set(zmq::sockopt::curve_serverkey, keys_->public_key);
-      dealer.set(zmq::sockopt::curve_publickey, keys_->public_key);
-      dealer.set(zmq::sockopt::curve_secretkey, keys_->secret_key);
+    const Key key = keys().empty() ? Key() : keys().front();
+    if (!keys().empty()) {
+      const Key public_key = PublicKeyOf(key);
+      dealer.set(zmq::sockopt::curve_serverkey, TextOf(public_key));
+      dealer.set(zmq::sockopt::curve_publickey, TextOf(public_key));
+      dealer.set(zmq::sockopt::curve_secretkey, TextOf(key));
     }
     const std::string watch = absl::StrCat("inproc://watch-", last_id_);
     constexpr int kEvents =
-        ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
-        ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
+        ZMQ_EVENT_DISCONNECTED | ZMQ_EVENT_CONNECT_RETRIED |
+        ZMQ_EVENT_HANDSHAKE_SUCCEEDED | ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL |
         ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL | ZMQ_EVENT_HANDSHAKE_FAILED_AUTH;
     zmq::socket_t monitor(context_, zmq::socket_type::pair);
     ++last_id_;
@@ -171,25 +111,40 @@ class ZmqPlane final : public Plane {
     Attach(zmq_connect, monitor, watch);
     if (numeric) Attach(zmq_connect, dealer, Prepare(dealer, peer));
     lines_[address] = {Add(Role::kDealer, address, std::move(dealer)),
-                       Add(Role::kMonitor, address, std::move(monitor)), peer};
+                       Add(Role::kMonitor, address, std::move(monitor)),
+                       peer,
+                       peer,
+                       key,
+                       Clock::now()};
     return absl::OkStatus();
   } catch (const zmq::error_t& error) {
     return Failure("cannot dial " + Quoted(address), error);
   }
 
   ~ZmqPlane() override {
+    port_.Serve(introduction::kPortSignature.front(), nullptr);
     while (!lines_.empty()) Drop(lines_.begin()->first);
   }
 
   void HangUp(const std::string& address) override { Drop(address); }
 
+  std::string Resolved(const std::string& address) const override {
+    const auto line = lines_.find(address);
+    return line == lines_.end() ? "" : line->second.peer.ToString();
+  }
+
   void SendToDialled(const std::string& address,
                      std::string_view bytes) override {
-    const auto line = lines_.find(address);
-    if (line == lines_.end()) return;
-    if (!TrySend(sockets_.at(line->second.dealer).socket, bytes))
-      line->second.unsent = bytes;
-    unchecked_.insert(line->second.dealer);
+    const auto found = lines_.find(address);
+    if (found == lines_.end()) return;
+    Line& line = found->second;
+    if (!line.connected && !line.given.numeric() &&
+        Clock::now() >= line.looked_up + kLookUpGap) {
+      line.looked_up = Clock::now();
+      resolver_.Start(address, line.given).IgnoreError();
+    }
+    if (!TrySend(sockets_.at(line.dealer).socket, bytes)) line.unsent = bytes;
+    unchecked_.insert(line.dealer);
   }
 
   void SendToCaller(const std::string& route, std::string_view bytes) override {
@@ -199,11 +154,15 @@ class ZmqPlane final : public Plane {
   }
 
   bool Poll(Handler& handler) override {
-    std::array<epoll_event, 64> ready{};
-    const int count = epoll_wait(epoll_.get(), ready.data(), ready.size(), 0);
-    for (int i = 0; i < count; ++i) unchecked_.insert(ready[i].data.u64);
     bool moved = false;
-    if (unchecked_.erase(kListenerId) > 0) listener_.Check();
+    for (const epoll_event& ready : poller_.Ready()) {
+      if ((ready.data.u64 & Relays::kKeyBit) == 0) {
+        unchecked_.insert(ready.data.u64);
+      } else {
+        relays_.OnReady(ready.data.u64, ready.events);
+        moved = true;
+      }
+    }
     if (unchecked_.erase(kResolverId) > 0) {
       for (const NameResolver::Answer& answer : resolver_.Take())
         OnResolved(answer, handler);
@@ -217,7 +176,7 @@ class ZmqPlane final : public Plane {
     return moved;
   }
 
-  int wait_fd() const override { return epoll_.get(); }
+  int wait_fd() const override { return poller_.fd(); }
   bool needs_poll() const override { return !unchecked_.empty(); }
   absl::Status CheckRoomForPeer() const override {
     return RequireHeadroom("no room for a peer's connections", kRoomForPeer);
@@ -234,12 +193,66 @@ class ZmqPlane final : public Plane {
   struct Line {
     uint64_t dealer;
     uint64_t monitor;
-    HostPort peer;         // Numeric, once it is resolved.
+    HostPort given;
+    HostPort peer;  // Numeric, once it is resolved.
+    Key key;
+    Time looked_up;
+    bool connected = false;
+    bool has_answered = false;
     uint64_t probe = 0;    // See Probe.
     bool greeted = false;  // The probe has reached a ZeroMQ socket.
     int failed_handshakes = 0;
     std::string unsent;  // Sent as soon as the name is resolved.
   };
+
+  std::span<const Key> keys() const {
+    return port_.authenticator().keys(Authenticator::Purpose::kSessionPlane);
+  }
+
+  Challenge MakeChallenge() const override {
+    return zmtp::Greeting(!keys().empty());
+  }
+
+  bool Admit(Port::Caller& caller) override {
+    const Key* key = zmtp::KeyOfHello(caller.answer, keys());
+    if (key == nullptr && !keys().empty()) return false;
+    // ZeroMQ aborts if it cannot allocate for a connection.
+    if (RequireHeadroom("", kRoomToDial).ok())
+      relays_.Add(std::move(caller), key);
+    return true;
+  }
+
+  // Lines move to the secret that signs, before the peers retire the other.
+  void OnSecretsChanged() override {
+    relays_.KeepOnly(keys());
+    std::vector<std::string> outdated;
+    for (const auto& [address, line] : lines_) {
+      if (line.key != keys().front()) outdated.push_back(address);
+    }
+    for (const std::string& address : outdated) {
+      Drop(address);
+      Dial(address).IgnoreError();  // Whoever gets no answer dials again.
+    }
+  }
+
+  bool ConnectRouter(const std::string& endpoint, const Key* key) {
+    zmq::socket_t& router = sockets_.at(router_).socket;
+    if (key != nullptr) router.set(zmq::sockopt::curve_secretkey, TextOf(*key));
+    unchecked_.insert(router_);
+    return Uninterrupted(
+        [&] { return zmq_connect(router.handle(), endpoint.c_str()); });
+  }
+
+  void DisconnectRouter(const std::string& endpoint) {
+    Detach(router_, endpoint);
+  }
+
+  void Detach(uint64_t id, const std::string& endpoint) {
+    Uninterrupted([&] {
+      return zmq_disconnect(sockets_.at(id).socket.handle(), endpoint.c_str());
+    });
+    unchecked_.insert(id);
+  }
 
   zmq::socket_t NewSocket(zmq::socket_type type) {
     zmq::socket_t socket(context_, type);
@@ -255,25 +268,31 @@ class ZmqPlane final : public Plane {
     return socket;
   }
 
-  void WatchFd(int fd, uint64_t id, uint32_t events = EPOLLIN) {
-    epoll_event event{.events = events, .data = {.u64 = id}};
-    if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, fd, &event) != 0)
-      throw zmq::error_t();
+  void WatchFd(int fd, uint64_t id) {
+    if (!poller_.Add(fd, id).ok()) throw zmq::error_t();
   }
 
   void OnResolved(const NameResolver::Answer& answer, Handler& handler) {
-    const auto line = lines_.find(answer.key);
-    if (line == lines_.end()) return;
-    if (!answer.address.ok())
-      return handler.OnDisconnected(answer.key, answer.address.status());
-    zmq::socket_t& dealer = sockets_.at(line->second.dealer).socket;
-    line->second.peer = *answer.address;
-    const std::string endpoint = Prepare(dealer, *answer.address);
+    const auto found = lines_.find(answer.key);
+    if (found == lines_.end()) return;
+    Line& line = found->second;
+    const bool first = !line.peer.numeric();
+    if (!answer.address.ok()) {
+      // The name of a rank that is restarting may be gone for a while.
+      if (first) handler.OnDisconnected(answer.key, answer.address.status());
+      return;
+    }
+    if (line.connected || line.peer == *answer.address) return;
+    if (!first) Detach(line.dealer, "tcp://" + line.peer.ToString());
+    Remove(std::exchange(line.probe, 0));
+    line.peer = *answer.address;
+    zmq::socket_t& dealer = sockets_.at(line.dealer).socket;
+    const std::string endpoint = Prepare(dealer, line.peer);
     Uninterrupted(
         [&] { return zmq_connect(dealer.handle(), endpoint.c_str()); });
-    unchecked_.insert(line->second.dealer);
-    if (!line->second.unsent.empty())
-      SendToDialled(answer.key, std::exchange(line->second.unsent, {}));
+    unchecked_.insert(line.dealer);
+    if (!line.unsent.empty())
+      SendToDialled(answer.key, std::exchange(line.unsent, {}));
   }
 
   uint64_t Add(Role role, const std::string& address, zmq::socket_t socket) {
@@ -297,8 +316,7 @@ class ZmqPlane final : public Plane {
   void Remove(uint64_t id) {
     const auto removed = sockets_.extract(id);
     if (!removed) return;
-    epoll_ctl(epoll_.get(), EPOLL_CTL_DEL,
-              removed.mapped().socket.get(zmq::sockopt::fd), nullptr);
+    poller_.Remove(removed.mapped().socket.get(zmq::sockopt::fd));
   }
 
   // A server that wants a key may hang up before its greeting has said so,
@@ -351,7 +369,18 @@ class ZmqPlane final : public Plane {
     uint16_t event = 0;
     std::memcpy(&event, frame.data(), std::min(frame.size(), sizeof event));
     Line& line = lines_.at(address);
-    if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+    if (event == ZMQ_EVENT_CONNECT_RETRIED) {
+      // Between two ranks on loopback, the other may only be slow to start.
+      if (line.has_answered || line.failed_handshakes > 0 || line.probe != 0 ||
+          !line.peer.loopback() || port_.address().loopback())
+        return;
+      return handler.OnDisconnected(
+          address,
+          Error(KVF_PEER_LOST, "nothing listens there: ", kLoopbackCure));
+    }
+    line.connected = event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED;
+    if (line.connected) {
+      line.has_answered = true;
       line.failed_handshakes = 0;
       line.greeted = false;
       return Remove(std::exchange(line.probe, 0));
@@ -375,8 +404,10 @@ class ZmqPlane final : public Plane {
   // Without an answer to this (RFC 27), CURVE would admit any client's key.
   void AnswerGate(zmq::socket_t& gate,
                   const std::vector<zmq::message_t>& request) {
-    const bool known = keys_ && request.size() == 7 &&
-                       request[6].to_string_view() == keys_->public_key;
+    const bool known =
+        request.size() == 7 && std::ranges::any_of(keys(), [&](const Key& key) {
+          return request[6].to_string_view() == TextOf(PublicKeyOf(key));
+        });
     const std::array<std::string_view, 6> answer = {
         "1.0",
         request.size() > 1 ? request[1].to_string_view() : "",
@@ -388,11 +419,11 @@ class ZmqPlane final : public Plane {
       TrySend(gate, answer[i], i + 1 < answer.size());
   }
 
+  Port& port_;
   zmq::context_t context_;
-  UniqueFd epoll_;
-  Listener listener_;
+  Poller poller_;
+  Relays relays_;
   NameResolver resolver_;
-  std::optional<CurveKeys> keys_;
   std::map<uint64_t, Socket> sockets_;
   std::map<std::string, Line> lines_;
   uint64_t router_ = 0;
@@ -403,16 +434,14 @@ class ZmqPlane final : public Plane {
 
 }  // namespace
 
-absl::StatusOr<ListeningPlane> OpenZmqPlane(const HostPort& listen,
-                                            std::string_view secret) try {
+absl::StatusOr<std::unique_ptr<Plane>> OpenZmqPlane(Port& port) try {
   const SignalsBlocked blocked;
-  KVF_ASSIGN_OR_RETURN(Listener listener, Listener::Open(listen));
+  Poller poller;
+  KVF_RETURN_IF_ERROR(poller.Open());
   KVF_RETURN_IF_ERROR(RequireHeadroom("cannot start ZeroMQ", kRoomToOpen));
-  auto plane = std::make_unique<ZmqPlane>(secret, std::move(listener));
-  const uint16_t port = plane->Listen(listen);
-  return ListeningPlane{std::move(plane), port};
+  return std::make_unique<ZmqPlane>(port, std::move(poller));
 } catch (const zmq::error_t& error) {
-  return Failure("cannot listen on " + listen.ToString(), error);
+  return Failure("cannot start ZeroMQ", error);
 }
 
 }  // namespace kvf

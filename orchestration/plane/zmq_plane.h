@@ -1,24 +1,17 @@
 #ifndef KVFERRY_ORCHESTRATION_PLANE_ZMQ_PLANE_H_
 #define KVFERRY_ORCHESTRATION_PLANE_ZMQ_PLANE_H_
 
-#include <cstdint>
 #include <memory>
-#include <string_view>
 
 #include "orchestration/plane/plane.h"
-#include "transfer/agent/config/address.h"
+#include "transfer/agent/port/port.h"
 
 namespace kvf {
 
-struct ListeningPlane {
-  std::unique_ptr<Plane> plane;
-  uint16_t port = 0;
-};
-
-// A ROUTER on `listen`, whose host is numeric, and a DEALER for each address
-// dialled. A secret turns on CURVE, and admits only those who have it.
-absl::StatusOr<ListeningPlane> OpenZmqPlane(const HostPort& listen,
-                                            std::string_view secret);
+// A ROUTER for the callers at `port`, which outlives the plane, and a DEALER
+// for each address dialled. The port's secrets turn on CURVE, and admit only
+// those who have one.
+absl::StatusOr<std::unique_ptr<Plane>> OpenZmqPlane(Port& port);
 
 }  // namespace kvf
 

@@ -36,6 +36,21 @@ int Poll(pollfd* fds, nfds_t count, int milliseconds) {
 namespace kvf {
 namespace {
 
+// A plane on a port of its own.
+struct Listening {
+  explicit Listening(const char* secret = "")
+      : port(Port::Open({"127.0.0.1"}, Authenticator(secret)).value()),
+        plane(OpenZmqPlane(*port).value()) {}
+
+  bool Poll(Plane::Handler& handler) const {
+    const bool called = port->Poll();
+    return plane->Poll(handler) || called;
+  }
+
+  std::unique_ptr<Port> port;
+  std::unique_ptr<Plane> plane;
+};
+
 struct Heard final : Plane::Handler {
   void OnCallerMessage(const std::string& from,
                        std::string_view bytes) override {
@@ -65,10 +80,9 @@ class InterruptedPlaneTest : public testing::TestWithParam<const char*> {
 };
 
 TEST_P(InterruptedPlaneTest, LosesNoMessageAndShiftsNoFrame) {
-  const auto opened = OpenZmqPlane({"127.0.0.1"}, GetParam());
-  ASSERT_EQ(opened.status(), absl::OkStatus());
-  Plane& plane = *opened->plane;
-  const std::string address = HostPort{"127.0.0.1", opened->port}.ToString();
+  const Listening opened(GetParam());
+  Plane& plane = *opened.plane;
+  const std::string address = opened.port->address().ToString();
   ASSERT_EQ(plane.Dial(address), absl::OkStatus());
 
   Heard heard;
@@ -80,7 +94,7 @@ TEST_P(InterruptedPlaneTest, LosesNoMessageAndShiftsNoFrame) {
                : plane.SendToCaller(heard.route, sent.back());
     const Time deadline = Clock::now() + std::chrono::seconds(20);
     while (heard.messages.size() < sent.size() && Clock::now() < deadline) {
-      if (!plane.Poll(heard))
+      if (!opened.Poll(heard))
         std::this_thread::sleep_for(std::chrono::microseconds(100));
     }
     ASSERT_EQ(heard.messages, sent);
@@ -103,7 +117,8 @@ Heard DialOneThatHangsUp(std::string_view greeting) {
   EXPECT_TRUE(bind(listener.get(), name, size) == 0 &&
               listen(listener.get(), 8) == 0 &&
               getsockname(listener.get(), name, &size) == 0);
-  const auto plane = OpenZmqPlane({"127.0.0.1"}, "").value().plane;
+  const Listening opened;
+  Plane* plane = opened.plane.get();
   EXPECT_EQ(
       plane->Dial(HostPort{"127.0.0.1", ntohs(local.sin_port)}.ToString()),
       absl::OkStatus());
@@ -150,7 +165,9 @@ TEST_F(FewDescriptorsTest, OpeningFailsWhereverTheyRunOut) {
   int refusals = 0;
   for (rlimit low = {0, usual.rlim_max};; ++low.rlim_cur, ++refusals) {
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &low), 0);
-    const absl::Status status = OpenZmqPlane({"127.0.0.1"}, "").status();
+    const auto port = Port::Open({"127.0.0.1"}, Authenticator());
+    const absl::Status status =
+        port.ok() ? OpenZmqPlane(**port).status() : port.status();
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
     if (status.ok()) break;
     ASSERT_EQ(CodeOf(status), KVF_RESOURCE_EXHAUSTED) << status;
@@ -159,16 +176,15 @@ TEST_F(FewDescriptorsTest, OpeningFailsWhereverTheyRunOut) {
 }
 
 TEST_F(FewDescriptorsTest, DiallingFailsWhereverTheyRunOut) {
-  const auto opened = OpenZmqPlane({"127.0.0.1"}, "");
-  ASSERT_EQ(opened.status(), absl::OkStatus());
-  const std::string address = HostPort{"127.0.0.1", opened->port}.ToString();
+  const Listening opened;
+  const std::string address = opened.port->address().ToString();
   rlimit usual{};
   ASSERT_EQ(getrlimit(RLIMIT_NOFILE, &usual), 0);
   int refusals = 0;
   // At 0, the poll of a single descriptor is invalid too.
   for (rlimit low = {1, usual.rlim_max};; ++low.rlim_cur, ++refusals) {
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &low), 0);
-    const absl::Status status = opened->plane->Dial(address);
+    const absl::Status status = opened.plane->Dial(address);
     ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &usual), 0);
     if (status.ok()) break;
     ASSERT_EQ(CodeOf(status), KVF_RESOURCE_EXHAUSTED) << status;

@@ -10,6 +10,14 @@ constexpr Duration kIdleLife = std::chrono::minutes(10);
 
 }  // namespace
 
+absl::StatusOr<Peer*> Registration::FindPeer(PeerTable& peers) const {
+  Peer* known = peers.Find(incarnation);
+  if (known == nullptr) return peers.AddDialled(agent_info, via);
+  // It may have been forgotten since, and have come back as a caller.
+  if (known->rails().awaits_connections()) known->Dial({true, via});
+  return known;
+}
+
 Contact::Contact(Engine& engine, MessageRouter& router, std::string address,
                  std::function<void()> drop)
     : engine_(engine),
@@ -50,12 +58,14 @@ void Contact::OnRegistered(const SessionEnvelope& envelope,
                            RegisterRankInfo info) {
   if (registration_ || envelope.sequence != question_) return;
   // Our own view of a mismatch reads better than the peer's.
-  const absl::StatusOr<Peer*> peer = engine_.peers().Add(info.agent_info);
+  const std::string via = router_.plane().Resolved(address_);
+  const absl::StatusOr<Peer*> peer =
+      engine_.peers().AddDialled(info.agent_info, via);
   if (!peer.ok()) return Notify(peer.status());
   if (!info.refusal.ok())
     return Notify(Annotate(info.refusal, "it refused this rank"));
   registration_ = std::make_shared<Registration>(
-      (*peer)->id(), std::move(info.agent_info), std::move(info.layout));
+      (*peer)->id(), std::move(info.agent_info), std::move(info.layout), via);
   registered_at_ = engine_.now();
   timer_.Set(engine_.now() + kIdleLife);
   router_.outbox().ResendOn(this);

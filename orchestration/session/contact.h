@@ -16,6 +16,10 @@ struct Registration {
   Incarnation incarnation;
   std::string agent_info;
   RankLayout layout;
+  std::string via;  // Where it answered, as numbers.
+
+  // It lasts as PeerTable says.
+  absl::StatusOr<Peer*> FindPeer(PeerTable& peers) const;
 };
 
 // An address that this rank dials. While anyone shares it, it keeps registering

@@ -38,7 +38,7 @@ void Probe::OnContactChanged(const absl::Status& refusal) {
     return Cancel(Annotate(refusal, "peer ", contact_->address()));
   if (!contact_->registration()) return;
   const absl::StatusOr<Peer*> peer =
-      engine_.peers().Add(contact_->registration()->agent_info);
+      contact_->registration()->FindPeer(engine_.peers());
   if (!peer.ok()) return Cancel(peer.status());
   timer_.Set(kNever);
   peer_wait_ = engine_.now() - started_;

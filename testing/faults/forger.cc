@@ -24,8 +24,13 @@ Forger::Forger(const std::string& backend, const Target& victim,
     : authenticator_(secret),
       victim_(Must(DecodeAgentInfo(victim.info))),
       slots_(1 + kReceives),
-      backend_(Must(
-          OpenBackend(backend, {.log = [](int32_t, std::string_view) {}}))),
+      backend_(Must(OpenBackend(
+          backend, {.log = [](int32_t, std::string_view) {},
+                    .prove =
+                        [this](std::string_view statement) {
+                          return authenticator_.Signature(
+                              statement, Authenticator::Purpose::kPort);
+                        }}))),
       memory_(Must(
           backend_->Register(slots_[0].bytes, slots_.size() * kSlotBytes))),
       endpoint_(Must(backend_->Connect(victim_.backends.at(0).address))) {

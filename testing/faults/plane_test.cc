@@ -27,6 +27,7 @@ class BrokenPlane : public FaultTest {
 KVF_FOR_EACH_BACKEND(BrokenPlane);
 
 TEST_P(BrokenPlane, AStallAfterTheRequestDoesNotStopTheReceiver) {
+  if (GetParam() == "tcp") GTEST_SKIP() << "its chunks take the plane's way";
   ASSERT_EQ(sender_.address(), sender_proxy_.address());
   ASSERT_TRUE(Moves(sender_, receiver_, PlainRequest("introduction", 0, 1)));
   Request request = PlainRequest("stalled", 0, 48);

@@ -2,8 +2,11 @@
 #define KVFERRY_TESTING_FAULTS_PROXY_H_
 
 #include <atomic>
+#include <cstdint>
+#include <mutex>
 #include <string>
 #include <thread>
+#include <vector>
 
 #include "transfer/base/unique_fd.h"
 
@@ -13,7 +16,15 @@ namespace kvf::test {
 // the transceiver's `advertise`, and `inner_address()` as its `listen`.
 class Proxy {
  public:
-  Proxy();
+  struct Manner {
+    bool records = false;
+    uint64_t bytes_per_second = 0;  // Of each connection, each way, if not 0.
+    // It changes the byte at this position, if not 0, in each direction.
+    uint64_t damages = 0;
+  };
+
+  Proxy() : Proxy(Manner()) {}
+  explicit Proxy(Manner manner);
 
   const std::string& address() const { return address_; }
   const std::string& inner_address() const { return inner_address_; }
@@ -22,16 +33,24 @@ class Proxy {
   void Resume() { stalled_ = false; }
   // Closes every connection, and loses what they held.
   void Cut();
+  // What has crossed: one entry for each direction of each connection.
+  std::vector<std::string> Recordings() const;
 
  private:
-  void Serve(const std::stop_token& stop);
+  struct Way;
 
+  void Serve(const std::stop_token& stop);
+  bool Forward(Way& way, const UniqueFd& to);
+
+  const Manner manner_;
   UniqueFd listener_;
   UniqueFd inner_reservation_;
   std::string address_;
   std::string inner_address_;
   std::atomic<bool> stalled_ = false;
   std::atomic<bool> cutting_ = false;
+  mutable std::mutex mutex_;
+  std::vector<std::string> recordings_;
   std::jthread thread_;
 };
 

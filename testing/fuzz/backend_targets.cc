@@ -1,12 +1,16 @@
 // What the backends read before any library does. Nothing here opens a socket.
 
+#include <sodium.h>
+
 #include <memory>
 
+#include "orchestration/plane/zmtp_greeting.h"
 #include "testing/fuzz/target.h"
 #include "transfer/backends/address.h"
 #include "transfer/backends/description.h"
 #include "transfer/backends/shm/ring.h"
 #include "transfer/backends/socket_address.h"
+#include "transfer/backends/tcp/frame_reader.h"
 
 namespace kvf::fuzz {
 namespace {
@@ -141,13 +145,96 @@ Seeds RingSeeds() {
           Numbers({last_slot, 128, 0}) + message + message};
 }
 
+// What a stream gives when it is read `step` bytes at a time.
+std::pair<absl::Status, std::string> ReadTcpStream(std::string_view bytes,
+                                                   size_t step) {
+  EventQueue queue;
+  tcp::Receives receives(queue);
+  tcp::FrameReader reader(receives);
+  std::vector<std::string> buffers(6, std::string(100, '.'));
+  for (size_t i = 0; i < buffers.size(); ++i) {
+    receives.Post(
+        i < 3 ? i + 1 : kControlTag,
+        {1, reinterpret_cast<std::byte*>(buffers[i].data()), buffers[i].size()},
+        i + 1);
+  }
+  absl::Status status;
+  while (status.ok() && !bytes.empty()) {
+    const std::span<std::byte> room = reader.room();
+    const std::string_view part =
+        bytes.substr(0, room.empty() ? step : std::min(step, room.size()));
+    bytes.remove_prefix(part.size());
+    if (room.empty()) {
+      status = reader.Feed(AsBytes(part));
+    } else {
+      reader.NoteFilled(
+          part.copy(reinterpret_cast<char*>(room.data()), room.size()));
+    }
+  }
+  reader.Abort(Error(KVF_PEER_LOST, "the end"));
+  KVF_REQUIRE(reader.streams_asked() <= tcp::kMostStreams);
+  std::vector<BackendEvent> events;
+  queue.MoveTo(events);
+  std::string outcomes;
+  for (const BackendEvent& event : events) {
+    KVF_REQUIRE(event.length <= 100 && !buffers.at(event.id - 1).empty());
+    absl::StrAppend(&outcomes, event.id, CodeOf(event.status), event.length,
+                    std::exchange(buffers[event.id - 1], ""));
+  }
+  return {status, outcomes};
+}
+
+bool RunTcpFrames(std::string_view input) {
+  const size_t step = 1 + TakeNumber(input) % 64;
+  const auto whole = ReadTcpStream(input, SIZE_MAX);
+  KVF_REQUIRE(ReadTcpStream(input, step) == whole);
+  return whole.first.ok() || Refused(whole.first, {KVF_PEER_LOST});
+}
+
+Seeds TcpFramesSeeds() {
+  using Kind = tcp::FrameHead::Kind;
+  const auto frame = [](Kind kind, uint64_t tag, uint32_t length) {
+    const tcp::FrameHead head{kind, length, tag};
+    return std::string(reinterpret_cast<const char*>(&head), sizeof head) +
+           std::string(length, 'x');
+  };
+  return {Numbers({6}) + frame(Kind::kWelcome, 0, 0) +
+              frame(Kind::kMessage, 0, 30) + frame(Kind::kMessage, 1, 100) +
+              frame(Kind::kWiden, 4, 0),
+          Numbers({40}) + frame(Kind::kMessage, 2, 101) +
+              frame(Kind::kMessage, 9, 5)};
+}
+
+constexpr std::array<Authenticator::Key, 2> kServerKeys = {{{1, 1}, {2, 2}}};
+
+bool RunZmtpHello(std::string_view input) {
+  const Authenticator::Key* key = zmtp::KeyOfHello(input, kServerKeys);
+  KVF_REQUIRE(key == nullptr || key == &kServerKeys[1]);
+  return key != nullptr;
+}
+
+// The caller's key is the server's own, and its nonce is 0.
+Seeds ZmtpHelloSeeds() {
+  std::vector<uint8_t> answer(zmtp::Greeting(true).answer_bytes);
+  uint8_t* public_key = &answer[answer.size() - 120];
+  crypto_scalarmult_base(public_key, kServerKeys[1].data());
+  const std::array<uint8_t, 64> zeros{};
+  const std::array<uint8_t, 24> nonce = {"CurveZMQHELLO---"};
+  KVF_REQUIRE(crypto_box_easy(public_key + 40, zeros.data(), zeros.size(),
+                              nonce.data(), public_key,
+                              kServerKeys[1].data()) == 0);
+  return {{answer.begin(), answer.end()}};
+}
+
 }  // namespace
 
 std::vector<Target> BackendTargets() {
   return {{"backend_address", RunBackendAddress, BackendAddressSeeds},
           {"socket_address", RunSocketAddress, SocketAddressSeeds},
           {"description", RunDescription, DescriptionSeeds},
-          {"shm_ring", RunRing, RingSeeds}};
+          {"shm_ring", RunRing, RingSeeds},
+          {"tcp_frames", RunTcpFrames, TcpFramesSeeds},
+          {"zmtp_hello", RunZmtpHello, ZmtpHelloSeeds}};
 }
 
 }  // namespace kvf::fuzz

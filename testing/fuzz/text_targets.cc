@@ -6,6 +6,7 @@
 #include "testing/fuzz/target.h"
 #include "transfer/agent/config/address.h"
 #include "transfer/agent/config/options.h"
+#include "transfer/agent/config/secret_file.h"
 #include "transfer/agent/config/units.h"
 #include "transfer/base/text.h"
 #include "transfer/protocol/messages.h"
@@ -86,6 +87,20 @@ Seeds HostPortSeeds() {
   return {"127.0.0.1:5555", "tcp://[::1]:80", "localhost", "::1", "*:0"};
 }
 
+bool RunSecretFile(std::string_view input) {
+  const absl::StatusOr<Secrets> secrets = ParseSecrets(input);
+  if (!secrets.ok()) return Refused(secrets.status(), {KVF_INVALID_ARGUMENT});
+  KVF_REQUIRE(!secrets->empty() && secrets->size() <= 8);
+  for (const std::string& secret : *secrets) {
+    KVF_REQUIRE(!secret.empty() &&
+                secret.find_first_of("\r\n") == std::string::npos &&
+                input.find(secret) != std::string_view::npos);
+  }
+  return true;
+}
+
+Seeds SecretFileSeeds() { return {"new\nold\n", "\xef\xbb\xbf one \r\n\r\n"}; }
+
 bool RunPrintable(std::string_view input) {
   const size_t limit = TakeNumber(input) % 256;
   const std::string line = Printable(input, limit);
@@ -106,6 +121,7 @@ std::vector<Target> TextTargets() {
           {"size", RunSize, SizeSeeds},
           {"duration", RunDuration, DurationSeeds},
           {"host_port", RunHostPort, HostPortSeeds},
+          {"secret_file", RunSecretFile, SecretFileSeeds},
           {"printable", RunPrintable, PrintableSeeds}};
 }
 

@@ -12,6 +12,7 @@
 #include "transfer/plan/packing.h"
 #include "transfer/protocol/cause.h"
 #include "transfer/protocol/chunk_frame.h"
+#include "transfer/protocol/cipher.h"
 #include "transfer/protocol/codec.h"
 
 namespace kvf::fuzz {
@@ -34,16 +35,18 @@ void CheckLive(const LiveTransfers& live, TransferId transfer) {
 
 // The receiver sizes its copies by these.
 void CheckSizes(const Control& control) {
+  const Growth growth = control.encrypted ? kCipherGrowth : Growth();
   const ChunkPlan plan(control.streamed_header_bytes(), control.payload_bytes,
-                       control.chunk_bytes);
-  KVF_REQUIRE(control.header.size() + control.streamed_header_bytes() ==
-              control.header_bytes());
+                       control.chunk_bytes, growth);
+  KVF_REQUIRE(control.header.empty() ||
+              control.header.size() ==
+                  control.header_bytes() + growth.Of(control.header_bytes()));
   KVF_REQUIRE(control.destination_bytes <= control.header_bytes());
   KVF_REQUIRE(control.timeout >= Duration::zero() &&
               control.timeout <= kLongestDuration);
-  KVF_REQUIRE(!control.payload ||
-              (plan.chunks() == 1 &&
-               plan[0].logical_length == control.payload->size()));
+  KVF_REQUIRE(
+      !control.payload ||
+      (plan.chunks() == 1 && plan[0].wire_length == control.payload->size()));
   if (control.payload_bytes == 0) return;
   const ChunkPlan::Chunk last = plan[plan.chunks() - 1];
   KVF_REQUIRE(last.logical_length > 0 &&

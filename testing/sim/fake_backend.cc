@@ -13,14 +13,64 @@ FakeBackend::FakeBackend(Fabric& fabric, Life& life)
 
 void FakeBackend::BreakConnections() {
   for (size_t i = 0; i < endpoints_.size(); ++i) {
-    if (endpoints_[i].closed || std::exchange(endpoints_[i].broken, true))
-      continue;
-    schedule().Soon([this, i] {
-      events_.push_back({BackendEvent::Kind::kEndpointFailed, i + 1,
-                         Error(KVF_PEER_LOST, "reset")});
-      life_.wake();
-    });
+    if (!endpoints_[i].awaits) Break(i + 1);
   }
+  for (const auto& [caller, call] : calls_)
+    fabric_.backends[caller]->Break(call.endpoint);
+}
+
+void FakeBackend::Break(EndpointId endpoint) {
+  Endpoint& broken = endpoints_[endpoint - 1];
+  if (broken.closed || std::exchange(broken.broken, true)) return;
+  HangUp(endpoint);
+  Task tell = [this, endpoint] {
+    events_.push_back({BackendEvent::Kind::kEndpointFailed, endpoint,
+                       Error(KVF_PEER_LOST, "reset")});
+    life_.wake();
+  };
+  // It hears of that before any message of the next call.
+  broken.awaits ? tell() : schedule().Soon(std::move(tell));
+}
+
+void FakeBackend::OnCall(FakeBackend& caller, EndpointId call) {
+  if (call <= calls_[caller.index_].endpoint) return;
+  calls_[caller.index_] = {call};
+  for (size_t i = 0; i < endpoints_.size(); ++i) {
+    Endpoint& endpoint = endpoints_[i];
+    if (!endpoint.awaits || endpoint.peer != &caller) continue;
+    if (endpoint.call != 0) Break(i + 1);
+    for (Task& step : std::exchange(endpoint.held, {}))
+      WhenConnected(i + 1, std::move(step));
+  }
+}
+
+void FakeBackend::OnHangUp(FakeBackend& caller, EndpointId call) {
+  if (call >= calls_[caller.index_].endpoint)
+    calls_[caller.index_] = {call, true};
+  for (size_t i = 0; i < endpoints_.size(); ++i) {
+    if (endpoints_[i].peer == &caller && endpoints_[i].call == call)
+      Break(i + 1);
+  }
+}
+
+void FakeBackend::HangUp(EndpointId endpoint) {
+  const Endpoint& from = endpoints_[endpoint - 1];
+  if (!fabric_.weather.one_way || from.awaits || from.silent ||
+      fabric_.closing || IsCutOffFrom(*from.peer))
+    return;
+  schedule().Soon(
+      [this, &from, endpoint] { from.peer->OnHangUp(*this, endpoint); });
+}
+
+void FakeBackend::WhenConnected(EndpointId endpoint, Task step) {
+  Endpoint& from = endpoints_[endpoint - 1];
+  if (from.awaits && from.call == 0 && !from.broken) {
+    const auto call = calls_.find(from.peer->index_);
+    if (call == calls_.end() || call->second.ended)
+      return from.held.push_back(std::move(step));
+    from.call = call->second.endpoint;
+  }
+  step();
 }
 
 void FakeBackend::ForgetConnections() {
@@ -42,8 +92,22 @@ absl::StatusOr<EndpointId> FakeBackend::Connect(std::string_view address) {
   return endpoints_.size();
 }
 
+absl::StatusOr<EndpointId> FakeBackend::Await(std::string_view address) {
+  if (!fabric_.weather.one_way) return Connect(address);
+  endpoints_.push_back(
+      {.peer = fabric_.backends.at(std::stoul(std::string(address))),
+       .awaits = true});
+  return endpoints_.size();
+}
+
 void FakeBackend::Disconnect(EndpointId endpoint) {
-  endpoints_.at(endpoint - 1).closed = true;
+  Endpoint& closed = endpoints_.at(endpoint - 1);
+  closed.closed = true;
+  HangUp(endpoint);
+  if (closed.held.empty()) return;
+  closed.broken = true;
+  for (Task& step : std::exchange(closed.held, {}))
+    schedule().Soon(std::move(step));
 }
 
 absl::StatusOr<MemoryId> FakeBackend::Register(std::byte* data, size_t length) {
@@ -77,7 +141,7 @@ absl::StatusOr<bool> FakeBackend::Send(EndpointId endpoint, uint64_t tag,
   schedule().Require(!endpoints_.at(endpoint - 1).closed,
                      "a send on a closed endpoint");
   Borrow(op, buffer, tag);
-  schedule().Soon([=, this] {
+  Task send = [=, this] {
     if (tag != kControlTag)
       return WhenRunning([=, this] { Stream(endpoint, tag, buffer, op); });
     if (Loses(endpoint, op)) return;
@@ -87,6 +151,9 @@ absl::StatusOr<bool> FakeBackend::Send(EndpointId endpoint, uint64_t tag,
     peer.Arrive(tag, bytes);
     Repeat(peer, tag, std::move(bytes));
     Complete(op, absl::OkStatus());
+  };
+  WhenConnected(endpoint, [this, send = std::move(send)]() mutable {
+    schedule().Soon(std::move(send));
   });
   return true;
 }
@@ -204,11 +271,20 @@ void FakeBackend::Complete(OpId op, const absl::Status& status, size_t length) {
 bool FakeBackend::Loses(EndpointId endpoint, OpId op) {
   Endpoint& from = endpoints_[endpoint - 1];
   from.silent |= IsCutOffFrom(*from.peer);
+  if (from.call != 0) {
+    Endpoint& call = from.peer->endpoints_[from.call - 1];
+    from.silent = call.silent |= from.silent;
+    if (!from.silent && (call.closed || call.broken)) Break(endpoint);
+  }
   if (from.peer->life_.dead || from.silent) {
     if (schedule().OneIn(2)) Complete(op, absl::OkStatus());
     return true;
   }
-  if (!from.broken && !(from.closed && Storm(2))) return false;
+  if (!from.broken && !(from.closed && Storm(2))) {
+    if (fabric_.weather.one_way && !from.awaits)
+      from.peer->OnCall(*this, endpoint);
+    return false;
+  }
   if (schedule().OneIn(2)) Complete(op, Error(KVF_PEER_LOST, "reset"));
   return true;
 }
@@ -284,7 +360,7 @@ void FakeBackend::FinishStream(EndpointId endpoint, const Posted& receive,
   Touch(op);
   std::copy(buffer.data + buffer.length / 2, buffer.data + buffer.length,
             &bytes[buffer.length / 2]);
-  if (fabric_.weather.checksums && Storm(32))
+  if ((fabric_.weather.checksums || fabric_.weather.encrypted) && Storm(32))
     bytes[schedule().Below(bytes.size())] ^= std::byte{1};
   peer.Deliver(receive, bytes);
   if (fabric_.weather.repeats_chunks)

@@ -42,11 +42,12 @@ class FakeBackend final : public Backend {
 
   BackendTraits traits() const override {
     return {fabric_.weather.tag_bits, fabric_.weather.message_bytes,
-            fabric_.weather.shared_staging};
+            fabric_.weather.shared_staging, false, fabric_.weather.one_way};
   }
   std::string address() const override { return std::to_string(index_); }
   bool Reaches(std::string_view /*address*/) const override { return true; }
   absl::StatusOr<EndpointId> Connect(std::string_view address) override;
+  absl::StatusOr<EndpointId> Await(std::string_view address) override;
   void Disconnect(EndpointId endpoint) override;
   std::string Transport(EndpointId /*endpoint*/) override { return "fake"; }
   absl::StatusOr<MemoryId> Register(std::byte* data, size_t length) override;
@@ -73,6 +74,15 @@ class FakeBackend final : public Backend {
     bool closed = false;
     bool broken = false;
     bool silent = false;
+    // It never dials. Once it has sent, `call` is the peer's endpoint that it
+    // shares a connection with.
+    bool awaits = false;
+    EndpointId call = 0;
+    std::vector<Task> held;
+  };
+  struct Call {
+    EndpointId endpoint = 0;  // The caller's latest.
+    bool ended = false;
   };
   struct Posted {
     OpId op;
@@ -88,6 +98,12 @@ class FakeBackend final : public Backend {
   bool IsCutOffFrom(const FakeBackend& peer) const {
     return schedule().now() < std::max(cut_until_, peer.cut_until_);
   }
+  void Break(EndpointId endpoint);
+  void OnCall(FakeBackend& caller, EndpointId call);
+  void OnHangUp(FakeBackend& caller, EndpointId call);
+  void HangUp(EndpointId endpoint);
+  // Runs `step` once the endpoint has a connection, which may be never.
+  void WhenConnected(EndpointId endpoint, Task step);
   void Borrow(OpId op, const BackendBuffer& buffer, uint64_t tag);
   void Touch(OpId op) const;
   void Complete(OpId op, const absl::Status& status, size_t length = 0);
@@ -109,6 +125,7 @@ class FakeBackend final : public Backend {
   size_t index_;
   Time cut_until_;
   std::deque<Endpoint> endpoints_;
+  std::map<size_t, Call> calls_;  // By the caller's index.
   std::map<MemoryId, std::shared_ptr<Pages>> registered_;
   std::map<MemoryId, std::pair<FakeBackend*, int>> shared_;
   MemoryId last_memory_ = 0;

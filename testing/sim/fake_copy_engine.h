@@ -75,9 +75,13 @@ class FakeCopyEngine final : public CopyEngine {
     const bool gather = job.direction == CopyJob::Direction::kGather;
     if (!gather && job.with_checksum && SumOf(job) != job.checksum)
       return {job.ticket, Error(KVF_CORRUPTED, "the checksum differs")};
+    std::byte* staged = job.staging->data() + job.staging_offset;
+    if (!gather && job.stage && !job.stage->Undo(staged, 0, job.length))
+      return {job.ticket, Error(KVF_CORRUPTED, "the stage refused it")};
     const bool fails = life_.stormy && schedule_.OneIn(100);
     Copy(job, fails ? job.length / 2 : job.length);
     if (fails) return {job.ticket, Error(KVF_DEVICE_ERROR, "injected")};
+    if (gather && job.stage) job.stage->Apply(staged, 0, job.length);
     return {job.ticket, absl::OkStatus(),
             gather && job.with_checksum ? SumOf(job) : 0};
   }

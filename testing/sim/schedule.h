@@ -93,9 +93,12 @@ struct Weather {
   bool shared_staging = false;
   // As on TCP, a chunk moves only while its receiver runs.
   bool receiver_pulls = false;
+  // As on the tcp backend, one side's connection carries both directions.
+  bool one_way = false;
   bool repeats_chunks = true;
-  // Every rank checks sums, so a storm may also flip bits.
+  // Every rank checks sums, or encrypts, so a storm may also flip bits.
   bool checksums = false;
+  bool encrypted = false;
   uint32_t tag_bits = 0;
   uint64_t message_bytes = 0;
 

@@ -49,7 +49,11 @@ World::World(uint64_t seed, uint32_t tag_bits) : schedule(seed) {
                        : milliseconds(weather.rough_links ? 400 : 100);
   quarantine_ttl =
       fleet || schedule.OneIn(2) ? defaults.quarantine_ttl : milliseconds(150);
-  if (schedule.OneIn(8)) secret = "a secret";
+  weather.one_way =
+      weather.all_resume && !weather.shared_staging && schedule.OneIn(2);
+  if (schedule.OneIn(4)) secrets = {"a secret"};
+  weather.encrypted =
+      !secrets.empty() && weather.all_resume && schedule.OneIn(2);
 }
 
 Engine::Config World::ChooseConfig(const std::string& name,
@@ -62,7 +66,9 @@ Engine::Config World::ChooseConfig(const std::string& name,
   options.peer_timeout = peer_timeout;
   options.quarantine_ttl = quarantine_ttl;
   options.checksum = weather.checksums || schedule.OneIn(8);
-  options.secret = secret;
+  options.secrets = secrets;
+  if (schedule.OneIn(6)) options.encrypt = Choice::kOff;
+  if (weather.encrypted) options.encrypt = Choice::kOn;
 
   Engine::Config config{
       .options = options, .name = name, .control_receives = 2};

@@ -26,7 +26,7 @@ struct World {
   Weather weather;
   Duration peer_timeout{};
   Duration quarantine_ttl{};
-  std::string secret;
+  std::vector<std::string> secrets;
   FakeMemorySource memory;
   Fabric fabric{schedule, weather, memory};
   Exchange exchange{schedule};

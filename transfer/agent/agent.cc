@@ -22,6 +22,7 @@ constexpr Duration kSpin = std::chrono::microseconds(250);
 constexpr Duration kLongestPollGap = std::chrono::milliseconds(1);
 // How long a close waits, twice, to leave its peers with a clean end.
 constexpr Duration kCloseGrace = std::chrono::milliseconds(250);
+constexpr Duration kPortPollGap = std::chrono::microseconds(500);
 constexpr int kStepsPerThoroughStep = 32;
 constexpr int32_t kHost = -1;
 
@@ -36,7 +37,7 @@ void FillRandom(std::span<uint8_t> bytes) {
 
 Agent::Agent(const Options& options)
     : options_(options),
-      authenticator_(options.secret),
+      authenticator_(Authenticator::Of(options.secrets)),
       out_of_memory_(
           Error(KVF_RESOURCE_EXHAUSTED,
                 "this rank's loop ran out of memory, and has stopped; "
@@ -44,10 +45,12 @@ Agent::Agent(const Options& options)
 
 Agent::~Agent() { Close(); }
 
-absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
-                                                   const std::string& host,
-                                                   std::string name) {
+absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(
+    const Options& options, const OwnAddresses& addresses, std::string name,
+    std::unique_ptr<Port> port) {
   std::unique_ptr<Agent> agent(new Agent(options));
+  agent->port_ = std::move(port);
+  const std::string& host = addresses.backend_host;
   if (!agent->mailbox_.valid())
     return Error(KVF_RESOURCE_EXHAUSTED,
                  "cannot open a descriptor: ", ErrnoText(errno));
@@ -70,7 +73,10 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
   }
   KVF_ASSIGN_OR_RETURN(const HostDevices devices,
                        HostDevices::Find(host, config.near_pci_device));
-  KVF_ASSIGN_OR_RETURN(auto backends, OpenBackends(options, config, devices));
+  const auto lend_port =
+      std::bind_front(&Agent::LendPort, agent.get(), addresses);
+  KVF_ASSIGN_OR_RETURN(auto backends,
+                       OpenBackends(options, config, devices, lend_port));
   const bool helper_pays = std::ranges::any_of(backends, [](const auto& named) {
     return named.backend->traits().sending_is_the_limit;
   });
@@ -87,7 +93,7 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(const Options& options,
                       FillRandom, Clock::now, agent->trace_.get()},
                      Clock::now()));
   if (devices.has_rdma()) agent->engine_->peers().ExpectRdma();
-  agent->info_ = agent->engine_->identity().encoded_info;
+  agent->PublishIdentity();
   if (options.cuda_device) {  // Now, so that no later call has to wait for it.
     KVF_RETURN_IF_ERROR(
         agent
@@ -102,6 +108,17 @@ void Agent::Start(std::unique_ptr<LoopService> service,
                   std::function<void(const absl::Status&)> on_failure) {
   service_ = std::move(service);
   on_failure_ = std::move(on_failure);
+  if (!options_.secret_file.empty()) {
+    secret_watcher_.emplace(
+        options_.secret_file, options_.secrets, [this](const Secrets& secrets) {
+          mailbox_.Post([this, secrets] {
+            engine_->SetSecrets(secrets);
+            PublishIdentity();
+            Log(KVF_LOG_INFO,
+                "secret_file has changed; secrets in it: ", secrets.size());
+          });
+        });
+  }
   thread_ = StartThread("kvferry-loop", [this] { Run(); });
 }
 
@@ -114,8 +131,8 @@ void Agent::Close() {
       mailbox_.Wake();
     }
     if (thread_.joinable()) thread_.join();
-    service_ = nullptr;
-    engine_ = nullptr;
+    secret_watcher_.reset();
+    Disband();
     trace_ = nullptr;
     // Finished ops keep the agent itself for as long as their owners like.
     allocator_.Stop();
@@ -160,6 +177,22 @@ absl::Status Agent::Call(absl::FunctionRef<absl::Status()> body) {
     done();
   }));
   return result;
+}
+
+void Agent::AddPortTo(kvf_stats& stats) const {
+  if (!port_) return;
+  stats.strangers = port_->strangers().size();
+  stats.strangers_dropped = port_->strangers().dropped();
+}
+
+Authenticator Agent::authenticator() const {
+  const std::lock_guard lock(identity_mutex_);
+  return authenticator_;
+}
+
+const std::string& Agent::info() const {
+  const std::lock_guard lock(identity_mutex_);
+  return infos_.back();
 }
 
 absl::Status Agent::AdoptMemory(const Region& region) {
@@ -221,6 +254,46 @@ absl::StatusOr<std::shared_ptr<CopyEngine>> Agent::CopyEngineFor(
   });
 }
 
+absl::Status Agent::LendPort(const OwnAddresses& addresses,
+                             BackendConfig& config) {
+  if (!port_) {
+    KVF_ASSIGN_OR_RETURN(port_, Port::Open(addresses.listen, authenticator()));
+  }
+  if (!backend_callers_) {
+    backend_callers_.emplace(
+        *port_, [this](UniqueFd& socket, std::string_view introduction) {
+          for (const auto& transport : engine_->peers().transports()) {
+            if (socket.valid())
+              transport->backend().Adopt(socket, introduction);
+          }
+        });
+  }
+  config.prove = [this](std::string_view statement) {
+    return port_->authenticator().Signature(statement,
+                                            Authenticator::Purpose::kPort);
+  };
+  config.advertised_port = port_->address().port;
+  if (config.rdma_port) return port_->AlsoListenOn(config.host);
+  // No port can have been forwarded to one that the kernel has just picked.
+  const HostPort& advertise = addresses.advertise;
+  if (options_.advertise.empty() ||
+      (advertise.port != 0 && addresses.listen.port == 0))
+    return absl::OkStatus();
+  if (advertise.port != 0) config.advertised_port = advertise.port;
+  const auto hosts = LookUpAll(advertise.host);
+  if (hosts.ok() && std::ranges::count(*hosts, config.host) == 0)
+    config.advertised_host = hosts->front();
+  return absl::OkStatus();
+}
+
+void Agent::PublishIdentity() {
+  const Identity& identity = engine_->identity();
+  if (port_ && !infos_.empty()) port_->SetAuthenticator(identity.authenticator);
+  const std::lock_guard lock(identity_mutex_);
+  authenticator_ = identity.authenticator;
+  infos_.push_back(identity.encoded_info);
+}
+
 void Agent::Run() {
   try {
     RunUntil([this] { return closing_.load(); }, kNever);
@@ -236,6 +309,10 @@ void Agent::Run() {
 bool Agent::Step(bool thorough) {
   engine_->reactor().AdvanceTo(Clock::now());
   bool moved = mailbox_.RunPosted();
+  if (port_ && (thorough || engine_->now() >= next_port_poll_)) {
+    next_port_poll_ = engine_->now() + kPortPollGap;
+    moved |= port_->Poll();
+  }
   moved |= service_->Poll();
   moved |= engine_->Step(Clock::now(), thorough);
   return moved;
@@ -244,6 +321,7 @@ bool Agent::Step(bool thorough) {
 void Agent::Rest(Time until, Duration idle_for) {
   if (service_->needs_poll()) return;
   std::vector<pollfd> fds{{service_->wait_fd(), POLLIN, 0}};
+  if (port_) fds.push_back({port_->wait_fd(), POLLIN, 0});
   for (const auto& transport : engine_->peers().transports()) {
     Backend& backend = transport->backend();
     if (backend.wait_fd() < 0) {
@@ -321,9 +399,15 @@ void Agent::Fail(const std::exception& fault) noexcept {
   }
   mailbox_.Abandon();
   // These hold the callers' events, and the connections whose end tells peers.
+  Disband();
+  on_failure_(cause);
+}
+
+void Agent::Disband() noexcept {
   service_ = nullptr;
   engine_ = nullptr;
-  on_failure_(cause);
+  backend_callers_.reset();
+  port_ = nullptr;
 }
 
 }  // namespace kvf

@@ -3,16 +3,20 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <list>
 #include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <thread>
 
+#include "transfer/agent/config/address.h"
+#include "transfer/agent/config/secret_file.h"
 #include "transfer/agent/engine.h"
 #include "transfer/agent/loop/copy_engines.h"
 #include "transfer/agent/loop/mailbox.h"
 #include "transfer/agent/loop/worker.h"
+#include "transfer/agent/port/backend_callers.h"
 #include "transfer/agent/telemetry/trace_file.h"
 #include "transfer/staging/pinned_memory.h"
 
@@ -42,10 +46,11 @@ class LoopService {
 // waits for the copies under way, lets go of everything, and ends the loop.
 class Agent {
  public:
-  // `options` are settled, and `host` is numeric.
-  static absl::StatusOr<std::unique_ptr<Agent>> Open(const Options& options,
-                                                     const std::string& host,
-                                                     std::string name);
+  // `options` are settled. Without a `port`, it opens one if a backend needs
+  // it.
+  static absl::StatusOr<std::unique_ptr<Agent>> Open(
+      const Options& options, const OwnAddresses& addresses, std::string name,
+      std::unique_ptr<Port> port = nullptr);
   ~Agent();
 
   // Starts the loop. The agent destroys the service as it closes or fails. If
@@ -56,6 +61,7 @@ class Agent {
 
   // For the loop thread, or before Start().
   Engine& engine() { return *engine_; }
+  void AddPortTo(kvf_stats& stats) const;
 
   // The rest is thread-safe.
 
@@ -77,8 +83,9 @@ class Agent {
   }
 
   const Options& options() const { return options_; }
-  const Authenticator& authenticator() const { return authenticator_; }
-  const std::string& info() const { return info_; }
+  Authenticator authenticator() const;
+  // The latest. Each stays valid for the agent's life.
+  const std::string& info() const;
   // Readies the copy engine for `memory`, and has it check the range.
   absl::Status AdoptMemory(const Region& region);
   // Refuses adopted memory that is mapped read-only. Too slow for each request.
@@ -91,18 +98,22 @@ class Agent {
   explicit Agent(const Options& options);
 
   absl::StatusOr<std::shared_ptr<CopyEngine>> CopyEngineFor(kvf_memory memory);
+  absl::Status LendPort(const OwnAddresses& addresses, BackendConfig& config);
+  void PublishIdentity();
   void Run();
   bool Step(bool thorough);
   void Rest(Time until, Duration idle_for);
   void RunUntil(const std::function<bool()>& finished, Time limit);
   void Shutdown();
   void Fail(const std::exception& fault) noexcept;
+  void Disband() noexcept;
   // Only once the mailbox has closed.
   absl::Status WhyEnded();
 
   const Options options_;
-  const Authenticator authenticator_;
-  std::string info_;
+  mutable std::mutex identity_mutex_;  // It guards the next two.
+  Authenticator authenticator_;
+  std::list<std::string> infos_;
   Mailbox mailbox_;
   PinnedMemorySource memory_;
   Worker allocator_{"kvferry-memory", mailbox_};
@@ -111,6 +122,10 @@ class Agent {
   std::optional<size_t> host_copy_threads_;  // As MakeHostEngine takes it.
   CopyEngines copy_engines_;
 
+  std::unique_ptr<Port> port_;  // Optional, as are the next two.
+  std::optional<BackendCallers> backend_callers_;
+  std::optional<SecretWatcher> secret_watcher_;
+  Time next_port_poll_;
   std::unique_ptr<Engine> engine_;
   std::unique_ptr<LoopService> service_;
   std::function<void(const absl::Status&)> on_failure_;

@@ -28,8 +28,8 @@ class AgentFault : public testing::Test {
 
   std::promise<absl::Status> failure_;
   std::unique_ptr<Agent> agent_ =
-      Agent::Open(SettleOptions({.backends = {"shm"}}, 0).value(), "127.0.0.1",
-                  "test")
+      Agent::Open(SettleOptions({.backends = {"shm"}}, 0).value(),
+                  ResolveOwnAddresses({}).value(), "test")
           .value();
 };
 

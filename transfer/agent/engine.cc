@@ -17,6 +17,12 @@ bool IsForReceiver(const MessageBody& body) {
          std::holds_alternative<Extend>(body);
 }
 
+void Sign(Identity& identity) {
+  AgentInfo& info = identity.info;
+  info.secret_proof = identity.authenticator.Proof(info.incarnation);
+  identity.encoded_info = EncodeAgentInfo(info, identity.authenticator);
+}
+
 }  // namespace
 
 Engine::Engine(const Config& config, Platform platform, Time now)
@@ -49,6 +55,12 @@ absl::StatusOr<std::unique_ptr<Engine>> Engine::Create(Config config,
                                                     config.control_receives));
   }
   return engine;
+}
+
+void Engine::SetSecrets(std::span<const std::string> secrets) {
+  identity_.authenticator = identity_.authenticator.RotatedTo(secrets);
+  Sign(identity_);
+  counters_.CountSecretChange();
 }
 
 Token Engine::NewToken() const {
@@ -91,19 +103,25 @@ kvf_stats Engine::Stats() const {
 }
 
 Identity Engine::Identify(const Config& config) const {
-  Identity identity{Authenticator(options_.secret),
+  Identity identity{Authenticator::Of(options_.secrets),
                     {.features = config.features.Names(),
                      .incarnation = NewId(),
                      .name = config.name,
                      .chunk_bytes = options_.chunk_size,
                      .checksum = options_.checksum}};
   AgentInfo& info = identity.info;
-  info.secret_proof = identity.authenticator.Proof(info.incarnation);
+  if (identity.authenticator.keyed() && options_.encrypt != Choice::kOff &&
+      config.features.Has(Feature::kEncryption)) {
+    KeyExchange::Seed seed{};
+    platform_.random(seed);
+    info.exchange_key = identity.key_exchange.emplace(seed).public_key();
+    info.requires_encryption = options_.encrypt == Choice::kOn;
+  }
   for (const auto& [name, backend, network] : config.backends) {
     info.backends.push_back({name, backend->address(),
                              backend->traits().max_message_bytes, network});
   }
-  identity.encoded_info = EncodeAgentInfo(info);
+  Sign(identity);
   return identity;
 }
 

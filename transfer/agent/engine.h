@@ -54,6 +54,8 @@ class Engine {
 
   const Options& options() const { return options_; }
   const Identity& identity() const { return identity_; }
+  // If it was created with a secret, and given at least one.
+  void SetSecrets(std::span<const std::string> secrets);
   Time now() const { return reactor_.now(); }
   // For timing work on the loop.
   Time ReadClock() const { return platform_.clock(); }
@@ -92,7 +94,7 @@ class Engine {
 
   const Options options_;
   const Platform platform_;
-  const Identity identity_;
+  Identity identity_;
   Reactor reactor_;
   Counters counters_;
   Copier copier_;

@@ -38,6 +38,10 @@ absl::StatusOr<BackendDescription> ParseBackendDescription(
     if (!absl::SimpleAtob(values[key], flag))
       return expected(key, "true or false");
   }
+  if (const char* key = "uses_agents_port";
+      values.contains(key) &&
+      !absl::SimpleAtob(values[key], &described.uses_agents_port))
+    return expected(key, "true or false");
   described.library = Printable(values["library"]);
   if (!values["remedy"].empty()) described.remedy = Printable(values["remedy"]);
   for (const auto& [key, words] :

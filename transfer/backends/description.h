@@ -21,6 +21,7 @@ struct BackendDescription {
   int preference = 0;  // `auto` takes the highest first.
   bool reaches_other_hosts = false;
   bool can_use_rdma = false;
+  bool uses_agents_port = false;
   std::string library;  // What it is built on, if anything: "UCX".
   // What to do if the plugin does not load.
   std::string remedy =

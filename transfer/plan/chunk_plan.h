@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <cstdint>
 
+#include "transfer/plan/chunk_stage.h"
+
 namespace kvf {
 
 // How a write is cut into chunks: first its header (the destination and the
@@ -15,17 +17,18 @@ class ChunkPlan {
     uint64_t position;  // In the header, or in the payload.
     // How much of those it covers.
     uint64_t logical_length;
-    // How much it takes in a buffer and on the wire. No stage changes a chunk's
-    // size yet, so the two are equal.
+    // How much it takes in a buffer and on the wire.
     uint64_t wire_length;
   };
 
   ChunkPlan() = default;
-  ChunkPlan(uint64_t header_bytes, uint64_t payload_bytes, uint64_t chunk_bytes)
+  ChunkPlan(uint64_t header_bytes, uint64_t payload_bytes, uint64_t chunk_bytes,
+            Growth growth = {})
       : header_bytes_(header_bytes),
         payload_bytes_(payload_bytes),
         header_step_(std::min(chunk_bytes, kLongestHeaderChunk)),
-        payload_step_(chunk_bytes) {}
+        payload_step_(chunk_bytes),
+        growth_(growth) {}
 
   uint64_t header_chunks() const {
     return (header_bytes_ + header_step_ - 1) / header_step_;
@@ -41,7 +44,7 @@ class ChunkPlan {
     const uint64_t position = (header ? index : index - header_chunks()) * step;
     const uint64_t length =
         std::min(step, (header ? header_bytes_ : payload_bytes_) - position);
-    return {header, position, length, length};
+    return {header, position, length, length + growth_.Of(length)};
   }
 
  private:
@@ -52,6 +55,7 @@ class ChunkPlan {
   uint64_t payload_bytes_ = 0;
   uint64_t header_step_ = 1;
   uint64_t payload_step_ = 1;
+  Growth growth_;
 };
 
 }  // namespace kvf

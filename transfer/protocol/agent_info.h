@@ -35,6 +35,9 @@ struct AgentInfo {
   // In order of preference. After those come the further devices of each, which
   // an agent without Feature::kRails never looks at.
   std::vector<BackendAddress> backends;
+  // Its public key for this incarnation, if it can encrypt.
+  std::string exchange_key;
+  bool requires_encryption = false;
 
   std::string host() const { return name.substr(0, name.find_last_of(":/")); }
 };

@@ -10,6 +10,7 @@
 #include "absl/functional/overload.h"
 #include "transfer/plan/limits.h"
 #include "transfer/protocol/cause.h"
+#include "transfer/protocol/cipher.h"
 #include "transfer/protocol/scoped_message.h"
 #include "transfer/protocol/transfer.pb.h"
 
@@ -20,6 +21,8 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr uint32_t kFrameMagic = 0x4d46564b;  // "KVFM"
 constexpr size_t kMaxAgentInfoBytes = 32 << 10;
+// What precedes the bytes of AgentInfo.signature: its tag, and its length.
+constexpr std::string_view kSignatureField = "\x5a\x10";
 constexpr uint64_t kMaxGeneration = uint64_t{1} << 62;
 constexpr uint64_t kMaxWeight = 2 * kMaxDescriptors;
 constexpr uint64_t kMaxDestinationBytes = 32 * kMaxDescriptors;
@@ -108,6 +111,7 @@ void EncodeControl(const Control& control, TransferId transfer,
     out.set_header_digest(control.header_digest);
   out.set_checksum(control.checksum);
   out.set_payload_checksum(control.payload_checksum);
+  out.set_encrypted(control.encrypted);
 }
 
 absl::StatusOr<Control> DecodeControl(const wire::Control& in,
@@ -126,7 +130,8 @@ absl::StatusOr<Control> DecodeControl(const wire::Control& in,
                   .header = in.header(),
                   .header_digest = in.header_digest(),
                   .checksum = in.checksum(),
-                  .payload_checksum = in.payload_checksum()};
+                  .payload_checksum = in.payload_checksum(),
+                  .encrypted = in.encrypted()};
   KVF_ASSIGN_OR_RETURN(control.live, DecodeLive(in.live_distances(), transfer));
   if (in.token().size() != control.token.size())
     return Malformed("a token of the wrong size");
@@ -138,13 +143,18 @@ absl::StatusOr<Control> DecodeControl(const wire::Control& in,
       control.notice_bytes > kMaxAuxBytes) {
     return Malformed("a size beyond its limit");
   }
+  const auto holds = [&](std::string_view bytes, uint64_t length) {
+    return length > 0 &&
+           bytes.size() ==
+               length + (control.encrypted ? kCipherGrowth.Of(length) : 0);
+  };
   if (!control.header.empty() &&
-      control.header.size() != control.header_bytes()) {
+      !holds(control.header, control.header_bytes())) {
     return Malformed("a header of another size than announced");
   }
   if (!payload.empty()) {
-    if (payload.size() != control.payload_bytes ||
-        payload.size() > control.chunk_bytes ||
+    if (!holds(payload, control.payload_bytes) ||
+        control.payload_bytes > control.chunk_bytes ||
         control.streamed_header_bytes() > 0) {
       return Malformed("a payload that cannot ride with CONTROL");
     }
@@ -249,7 +259,26 @@ std::string EncodeAgentInfo(const AgentInfo& info) {
     entry.set_max_message_bytes(backend.max_message_bytes);
     if (!backend.network.empty()) entry.set_network(backend.network);
   }
+  out.set_exchange_key(info.exchange_key);
+  out.set_requires_encryption(info.requires_encryption);
   return out.SerializeAsString();
+}
+
+std::string EncodeAgentInfo(const AgentInfo& info,
+                            const Authenticator& authenticator) {
+  std::string bytes = EncodeAgentInfo(info);
+  if (info.exchange_key.empty()) return bytes;
+  bytes += kSignatureField;
+  return bytes + authenticator.Signature(bytes, Authenticator::Purpose::kInfo);
+}
+
+bool IsSignedAgentInfo(std::string_view bytes,
+                       const Authenticator& authenticator) {
+  const size_t covered =
+      bytes.size() - std::min(bytes.size(), sizeof(Authenticator::Mac));
+  return authenticator.VerifySignature(bytes.substr(0, covered),
+                                       bytes.substr(covered),
+                                       Authenticator::Purpose::kInfo);
 }
 
 absl::StatusOr<AgentInfo> DecodeAgentInfo(std::string_view bytes) {
@@ -269,7 +298,9 @@ absl::StatusOr<AgentInfo> DecodeAgentInfo(std::string_view bytes) {
                  .name = Printable(in.name(), 300),
                  .chunk_bytes = in.chunk_bytes(),
                  .checksum = in.checksum(),
-                 .secret_proof = in.secret_proof()};
+                 .secret_proof = in.secret_proof(),
+                 .exchange_key = in.exchange_key(),
+                 .requires_encryption = in.requires_encryption()};
   for (const wire::AgentInfo::Backend& backend : in.backends()) {
     info.backends.push_back({Printable(backend.name(), 32), backend.address(),
                              backend.max_message_bytes(), backend.network()});
@@ -287,6 +318,7 @@ absl::StatusOr<size_t> EncodeFrame(const Envelope& envelope,
   message.set_generation(envelope.generation);
   message.set_transfer(envelope.transfer);
   message.set_rail(envelope.rail);
+  message.set_can_encrypt(envelope.can_encrypt);
   if (!envelope.hello.empty()) message.set_hello(envelope.hello);
   EncodeBody(envelope, message);
 
@@ -354,9 +386,9 @@ absl::StatusOr<Envelope> DecodeFrame(std::span<const std::byte> frame,
   KVF_ASSIGN_OR_RETURN(
       MessageBody decoded,
       DecodeBody(in, rest.substr(head.envelope_bytes, head.payload_bytes)));
-  return Envelope{in.source(),   in.target(), in.generation(),
-                  in.transfer(), in.hello(),  std::move(decoded),
-                  in.rail()};
+  return Envelope{in.source(),   in.target(),     in.generation(),
+                  in.transfer(), in.hello(),      std::move(decoded),
+                  in.rail(),     in.can_encrypt()};
 }
 
 }  // namespace kvf

@@ -19,6 +19,11 @@ inline constexpr size_t kFrameOverheadBytes = 1536;
 inline constexpr size_t kLiveTransferBytes = 10;
 
 std::string EncodeAgentInfo(const AgentInfo& info);
+// The same, with a signature if it has an exchange key.
+std::string EncodeAgentInfo(const AgentInfo& info,
+                            const Authenticator& authenticator);
+bool IsSignedAgentInfo(std::string_view bytes,
+                       const Authenticator& authenticator);
 // Another major version is KVF_WRONG_VERSION.
 absl::StatusOr<AgentInfo> DecodeAgentInfo(std::string_view bytes);
 

@@ -13,7 +13,7 @@ namespace kvf {
 
 // What an agent can do beyond the first release of its major version. A pair
 // uses the features that both have. docs/protocol.md describes each.
-enum class Feature : uint8_t { kManyWrites, kTagSalts, kRails };
+enum class Feature : uint8_t { kManyWrites, kTagSalts, kRails, kEncryption };
 
 class Features {
  public:
@@ -44,8 +44,8 @@ class Features {
 
  private:
   // As they are spelt on the wire, in the order of Feature.
-  static constexpr std::array<std::string_view, 3> kNames = {
-      "many_writes", "tag_salts", "rails"};
+  static constexpr std::array<std::string_view, 4> kNames = {
+      "many_writes", "tag_salts", "rails", "encryption"};
   using Bits = std::bitset<kNames.size()>;
 
   explicit Features(Bits bits) : bits_(bits) {}

@@ -67,6 +67,8 @@ struct Control {
   // Set if the whole payload rides along, in place of the only chunk.
   std::shared_ptr<const std::string> payload;
   uint64_t payload_checksum = 0;
+  // So are the header and the payload, here or in chunks.
+  bool encrypted = false;
 
   uint64_t header_bytes() const { return destination_bytes + notice_bytes; }
   uint64_t streamed_header_bytes() const {
@@ -129,6 +131,8 @@ struct Envelope {
   std::string hello;
   MessageBody body;
   uint32_t rail = 0;  // That carries it.
+  // The source's info has an exchange key, unless someone has cut that out.
+  bool can_encrypt = false;
 };
 
 }  // namespace kvf

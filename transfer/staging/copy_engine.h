@@ -11,6 +11,7 @@
 
 #include "transfer/base/status.h"
 #include "transfer/base/time.h"
+#include "transfer/plan/chunk_stage.h"
 #include "transfer/plan/copy_list.h"
 #include "transfer/staging/staging_memory.h"
 
@@ -35,6 +36,10 @@ struct CopyJob {
   // first, and fails with KVF_CORRUPTED, having written nothing, if it differs.
   bool with_checksum = false;
   uint64_t checksum = 0;
+  // Optional, and never with a checksum. A gather applies it. A scatter undoes
+  // it first, writes no piece that it refuses, and then fails with
+  // KVF_CORRUPTED.
+  std::shared_ptr<const ChunkStage> stage;
 };
 
 struct CopyDone {

@@ -1,106 +1,109 @@
 #include "transfer/agent/config/address.h"
 
-#include <netdb.h>
-
 #include <algorithm>
-#include <array>
+#include <optional>
+#include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/strip.h"
+#include "absl/strings/match.h"
+#include "transfer/backends/address.h"
+#include "transfer/backends/socket_address.h"
 #include "transfer/base/text.h"
+#include "transfer/base/unique_fd.h"
+#include "transfer/protocol/codec.h"
 
 namespace kvf {
 namespace {
 
-bool IsLoopback(std::string_view numeric) {
-  return numeric.starts_with("127.") || numeric == "::1";
+// This host's end of the route to `host`. No packet is sent.
+std::optional<HostPort> SourceOfRouteTo(const std::string& host) {
+  absl::StatusOr<RawAddress> address = RawAddress::From({host, 1});
+  if (!address.ok()) return std::nullopt;
+  const UniqueFd socket(
+      ::socket(address->family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  if (connect(socket.get(), address->get(), address->size) != 0 ||
+      getsockname(socket.get(), address->get(), &address->size) != 0)
+    return std::nullopt;
+  return address->ToHostPort();
 }
-bool IsWildcard(std::string_view numeric) {
-  return numeric == "0.0.0.0" || numeric == "::";
+
+bool IsOfThisHost(const std::string& host) {
+  const absl::StatusOr<SocketAddress> address = SocketAddress::FromHost(host);
+  return address.ok() && address->Interface().ok();
+}
+
+// A name may have addresses of other hosts, or of a family that this one lacks.
+absl::StatusOr<std::string> HostToListenOn(const std::string& name) {
+  KVF_ASSIGN_OR_RETURN(const auto hosts, LookUpAll(name));
+  const auto local = std::ranges::find_if(hosts, IsOfThisHost);
+  return local == hosts.end() ? hosts.front() : *local;
+}
+
+// `advertise` may be a Service, a proxy or the outside of a NAT, and its name
+// need not resolve here.
+absl::StatusOr<std::string> HostBehind(const HostPort& advertise,
+                                       const HostPort& wildcard) {
+  std::vector<std::string> hosts =
+      LookUpAll(advertise.host).value_or(std::vector<std::string>());
+  if (!hosts.empty() && HostPort{hosts.front()}.wildcard()) {
+    return Invalid("listening on ", wildcard.ToString(),
+                   " needs the option advertise, with an address that peers "
+                   "can reach");
+  }
+  if (const auto local = std::ranges::find_if(hosts, IsOfThisHost);
+      local != hosts.end())
+    return *local;
+  for (const std::string& host : hosts) {
+    const std::optional<HostPort> source = SourceOfRouteTo(host);
+    if (source && (wildcard.ipv6() || !source->ipv6())) return source->host;
+  }
+  KVF_ASSIGN_OR_RETURN(const auto locals, ListInterfaceAddresses());
+  for (const bool ipv6 : {wildcard.ipv6(), false}) {
+    for (const auto& [interface, address, network] : locals) {
+      if (address.ipv6() == ipv6 && !address.loopback() &&
+          !address.link_local())
+        return address.Host();
+    }
+  }
+  return "127.0.0.1";
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> LookUp(const std::string& host) {
-  if (host == "*") return "0.0.0.0";
-  const addrinfo hints{.ai_socktype = SOCK_STREAM};
-  addrinfo* found = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), nullptr, &hints, &found);
-      error != 0) {
-    return Invalid("cannot resolve ", Quoted(host), ": ", gai_strerror(error));
-  }
-  // Those who listen on a name and those who dial it must choose alike.
-  const addrinfo* chosen = found;
-  while (chosen != nullptr && chosen->ai_family != AF_INET)
-    chosen = chosen->ai_next;
-  if (chosen == nullptr) chosen = found;
-  std::array<char, NI_MAXHOST> numeric{};
-  getnameinfo(chosen->ai_addr, chosen->ai_addrlen, numeric.data(),
-              numeric.size(), nullptr, 0, NI_NUMERICHOST);
-  freeaddrinfo(found);
-  return numeric.data();
-}
-
-std::string HostPort::ToString() const {
-  return host.find(':') == std::string::npos
-             ? absl::StrCat(host, ":", port)
-             : absl::StrCat("[", host, "]:", port);
-}
-
-absl::StatusOr<HostPort> ParseHostPort(std::string_view text) {
-  std::string_view host =
-      absl::StripPrefix(absl::StripAsciiWhitespace(text), "tcp://");
-  std::string_view port = "0";
-  const size_t colon = host.rfind(':');
-  if (colon != std::string_view::npos && colon > 0 &&
-      (host[colon - 1] == ']' || host.find(':') == colon)) {
-    port = host.substr(colon + 1);
-    host = host.substr(0, colon);
-  }
-  if (host.starts_with('[') && host.ends_with(']'))
-    host = host.substr(1, host.size() - 2);
-  const auto allowed = [](char c) {
-    return absl::ascii_isalnum(c) ||
-           std::string_view(".-_:%*").find(c) != std::string_view::npos;
-  };
-  uint32_t number = 0;
-  if (host.empty() || host.size() > 255 ||
-      !std::ranges::all_of(host, allowed) ||
-      host.ends_with(':') != host.ends_with("::") ||
-      (host.starts_with(':') && !host.starts_with("::")) ||
-      !absl::SimpleAtoi(port, &number) || number > UINT16_MAX) {
-    return Invalid(Quoted(text),
-                   " is not an address such as 127.0.0.1:5555 or [::1]:5555");
-  }
-  return HostPort{std::string(host), static_cast<uint16_t>(number)};
-}
-
 absl::StatusOr<OwnAddresses> ResolveOwnAddresses(const Options& options) {
   OwnAddresses own;
   KVF_ASSIGN_OR_RETURN(const HostPort listen, ParseHostPort(options.listen));
-  KVF_ASSIGN_OR_RETURN(own.listen.host, LookUp(listen.host));
+  KVF_ASSIGN_OR_RETURN(own.listen.host, HostToListenOn(listen.host));
   own.listen.port = listen.port;
-  if (!IsLoopback(own.listen.host) && options.secret.empty() &&
-      !options.insecure) {
-    return Invalid(
-        "listening on ", Quoted(options.listen),
-        " opens the cache to other hosts: set the option secret, or insecure");
+  if (!own.listen.loopback() && options.secrets.empty() && !options.insecure) {
+    return Invalid("listening on ", Quoted(options.listen),
+                   " opens the cache to other hosts: set the option secret or "
+                   "secret_file, or insecure");
   }
   own.advertise = {listen.host, 0};
   if (!options.advertise.empty()) {
     KVF_ASSIGN_OR_RETURN(own.advertise, ParseHostPort(options.advertise));
   }
   own.backend_host = own.listen.host;
-  if (IsWildcard(own.listen.host)) {
-    KVF_ASSIGN_OR_RETURN(own.backend_host, LookUp(own.advertise.host));
-    if (IsWildcard(own.backend_host)) {
-      return Invalid("listening on ", Quoted(options.listen),
-                     " needs the option advertise, with an address of this "
-                     "host that peers can reach");
-    }
+  if (own.listen.wildcard()) {
+    KVF_ASSIGN_OR_RETURN(own.backend_host,
+                         HostBehind(own.advertise, own.listen));
   }
   return own;
+}
+
+absl::Status CheckNotOnOthersLoopback(std::string_view encoded_info) {
+  KVF_ASSIGN_OR_RETURN(const AgentInfo info, DecodeAgentInfo(encoded_info));
+  const std::string here = LocalNetworkId();
+  bool on_loopback = false;
+  for (const AgentInfo::BackendAddress& backend : info.backends) {
+    const std::string_view realm =
+        UnpackAddress(backend.address).value_or(BackendAddress()).realm;
+    if (absl::StrContains(realm, here)) return absl::OkStatus();
+    on_loopback |= absl::StrContains(realm, " loopback of ");
+  }
+  if (!on_loopback) return absl::OkStatus();
+  return Error(KVF_UNSUPPORTED, "no common backend reaches peer ", info.name,
+               ", which listens on loopback: ", kLoopbackCure);
 }
 
 }  // namespace kvf

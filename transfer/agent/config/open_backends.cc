@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <functional>
 #include <iterator>
 #include <string>
 #include <utility>
@@ -32,12 +33,14 @@ absl::StatusOr<std::vector<BackendDescription>> Wanted(
 }
 
 absl::StatusOr<std::unique_ptr<Backend>> Open(const BackendDescription& backend,
-                                              BackendConfig config) {
+                                              BackendConfig config,
+                                              LendPort lend_port) {
   // One that stays on its host has no TCP to fall back to, so there is nothing
   // to forbid it.
   config.require_rdma &= backend.reaches_other_hosts;
   if (config.require_rdma && !backend.can_use_rdma)
     return Error(KVF_UNSUPPORTED, "require_rdma is set, but it has no RDMA");
+  if (backend.uses_agents_port) KVF_RETURN_IF_ERROR(lend_port(config));
   return OpenBackend(backend, config);
 }
 
@@ -51,9 +54,11 @@ bool OperatorChoosesDevices(const BackendDescription& backend) {
 // Never empty. If none of the default devices opens, the backend chooses.
 absl::StatusOr<std::vector<NamedBackend>> OpenOnDevices(
     const BackendDescription& backend, const BackendConfig& config,
-    const std::vector<RailDevice>& devices, bool named) {
-  const bool has_rails = backend.reaches_other_hosts &&
-                         (named || !OperatorChoosesDevices(backend));
+    const std::vector<RailDevice>& devices, bool named, LendPort lend_port) {
+  // The default devices are RDMA ports.
+  const bool has_rails =
+      backend.reaches_other_hosts &&
+      (named || (backend.can_use_rdma && !OperatorChoosesDevices(backend)));
   std::vector<NamedBackend> opened;
   std::vector<absl::Status> faults;
   for (const RailDevice& device :
@@ -61,7 +66,8 @@ absl::StatusOr<std::vector<NamedBackend>> OpenOnDevices(
     BackendConfig own = config;
     own.host = device.host;
     own.rdma_port = device.rdma_port;
-    absl::StatusOr<std::unique_ptr<Backend>> instance = Open(backend, own);
+    absl::StatusOr<std::unique_ptr<Backend>> instance =
+        Open(backend, own, lend_port);
     if (instance.ok()) {
       opened.push_back({backend.name, *std::move(instance), device.network});
       continue;
@@ -76,7 +82,7 @@ absl::StatusOr<std::vector<NamedBackend>> OpenOnDevices(
   }
   if (!opened.empty()) return opened;
   KVF_ASSIGN_OR_RETURN(std::unique_ptr<Backend> instance,
-                       Open(backend, config));
+                       Open(backend, config, lend_port));
   opened.push_back({backend.name, std::move(instance)});
   return opened;
 }
@@ -90,14 +96,25 @@ void PreferForDevices(std::vector<BackendDescription>& backends,
       return std::ranges::count(backend.preferred_for_drivers, port.driver) > 0;
     });
   };
-  std::stable_partition(
-      std::ranges::find_if(backends, &BackendDescription::reaches_other_hosts),
-      backends.end(), suits_a_port);
+  const auto networked =
+      std::ranges::find_if(backends, &BackendDescription::reaches_other_hosts);
+  const auto first_that_loads = [&](const auto& suits) {
+    return std::find_if(networked, backends.end(), [&](const auto& backend) {
+      return std::invoke(suits, backend) && InspectPlugin(backend, true).loaded;
+    });
+  };
+  if (host.nearest_ports.empty()) return;
+  auto best = first_that_loads(suits_a_port);
+  if (best == backends.end())
+    best = first_that_loads(&BackendDescription::can_use_rdma);
+  // Only one moves up, so that with a peer that has no RDMA the sum of the two
+  // places still favours what that peer prefers.
+  if (best != backends.end()) std::rotate(networked, best, best + 1);
 }
 
 absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
     const Options& options, const BackendConfig& config,
-    const HostDevices& host) {
+    const HostDevices& host, LendPort lend_port) {
   KVF_ASSIGN_OR_RETURN(const auto wanted, Wanted(options, host));
   const bool named = !options.devices.empty();
   KVF_ASSIGN_OR_RETURN(const std::vector<RailDevice> devices,
@@ -109,7 +126,7 @@ absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
   for (const BackendDescription& described : wanted) {
     const std::string& name = described.name;
     absl::StatusOr<std::vector<NamedBackend>> backend =
-        OpenOnDevices(described, config, devices, named);
+        OpenOnDevices(described, config, devices, named, lend_port);
     if (backend.ok()) {
       opened.push_back(std::move(backend->front()));
       std::move(backend->begin() + 1, backend->end(),

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "transfer/agent/config/options.h"
 #include "transfer/agent/config/rail_devices.h"
 #include "transfer/backends/backend.h"
@@ -10,12 +11,15 @@
 
 namespace kvf {
 
+// Has the agent's port listen at the config's host, and says so in the config.
+using LendPort = absl::FunctionRef<absl::Status(BackendConfig&)>;
+
 // Opens the backends that `options` ask for, once for each of their devices, in
 // the order of AgentInfo::backends. A name that no backend has is
 // KVF_INVALID_ARGUMENT.
 absl::StatusOr<std::vector<NamedBackend>> OpenBackends(
     const Options& options, const BackendConfig& config,
-    const HostDevices& host);
+    const HostDevices& host, LendPort lend_port);
 
 // Reorders those of `auto` for the host's adapters.
 void PreferForDevices(std::vector<BackendDescription>& backends,

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <filesystem>
 #include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "transfer/agent/config/secret_file.h"
 #include "transfer/agent/config/units.h"
 #include "transfer/base/text.h"
 #include "transfer/plan/limits.h"
@@ -49,15 +51,39 @@ absl::Status SetDuration(Options& options, std::string_view text) {
              : absl::OkStatus();
 }
 
-template <auto kMember>
-absl::Status SetFlag(Options& options, std::string_view text) {
+std::optional<bool> ParseFlag(std::string_view text) {
   const std::string word =
       absl::AsciiStrToLower(absl::StripAsciiWhitespace(text));
-  options.*kMember = word == "on";
-  if (word == "on" || word == "off" ||
-      absl::SimpleAtob(word, &(options.*kMember)))
-    return absl::OkStatus();
-  return Invalid("expected on or off");
+  bool flag = word == "on";
+  if (word == "on" || word == "off" || absl::SimpleAtob(word, &flag))
+    return flag;
+  return std::nullopt;
+}
+
+bool IsAuto(std::string_view text) {
+  return absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "auto");
+}
+
+template <auto kMember>
+absl::Status SetFlag(Options& options, std::string_view text) {
+  const std::optional<bool> flag = ParseFlag(text);
+  options.*kMember = flag.value_or(false);
+  return flag ? absl::OkStatus() : Invalid("expected on or off");
+}
+
+template <auto kMember>
+absl::Status SetChoice(Options& options, std::string_view text) {
+  const std::optional<bool> flag = ParseFlag(text);
+  if (!flag && !IsAuto(text)) return Invalid("expected auto, on or off");
+  options.*kMember = Choice::kAuto;
+  if (flag) options.*kMember = *flag ? Choice::kOn : Choice::kOff;
+  return absl::OkStatus();
+}
+
+absl::Status SetSecret(Options& options, std::string_view text) {
+  options.secrets.clear();
+  if (!text.empty()) options.secrets.emplace_back(text);
+  return absl::OkStatus();
 }
 
 template <auto kMember>
@@ -83,8 +109,7 @@ absl::Status SetBackends(Options& options, std::string_view text) {
 absl::Status SetDevices(Options& options, std::string_view text) {
   options.devices =
       absl::StrSplit(text, absl::ByAnyChar(", \t"), absl::SkipEmpty());
-  if (options.devices.size() == 1 &&
-      absl::EqualsIgnoreCase(options.devices[0], "auto"))
+  if (options.devices.size() == 1 && IsAuto(options.devices[0]))
     options.devices.clear();
   return options.devices.size() > kMaxDevices
              ? Invalid("the most is ", kMaxDevices, " devices")
@@ -93,8 +118,7 @@ absl::Status SetDevices(Options& options, std::string_view text) {
 
 absl::Status SetCopyThreads(Options& options, std::string_view text) {
   options.copy_threads.reset();
-  if (absl::EqualsIgnoreCase(absl::StripAsciiWhitespace(text), "auto"))
-    return absl::OkStatus();
+  if (IsAuto(text)) return absl::OkStatus();
   return SetCount<&Options::copy_threads, 0, 64>(options, text).ok()
              ? absl::OkStatus()
              : Invalid("expected auto, or a whole number from 0 to 64");
@@ -140,7 +164,9 @@ constexpr struct Known {
     {"quarantine_ttl", SetDuration<&Options::quarantine_ttl>},
     {"quarantine_size", SetSize<&Options::quarantine_size, 0>},
     {"checksum", SetFlag<&Options::checksum>},
-    {"secret", SetText<&Options::secret>},
+    {"secret", SetSecret},
+    {"secret_file", SetText<&Options::secret_file>},
+    {"encrypt", SetChoice<&Options::encrypt>},
     {"insecure", SetFlag<&Options::insecure>},
     {"require_rdma", SetFlag<&Options::require_rdma>},
     {"copy_threads", SetCopyThreads},
@@ -175,6 +201,20 @@ absl::Status UnknownOption(std::string_view name) {
                  nearest.name, "'");
 }
 
+absl::Status SettleSecrets(Options& options) {
+  if (!options.secret_file.empty()) {
+    if (!options.secrets.empty())
+      return Invalid(
+          "the options secret and secret_file are both set; keep one");
+    // The host may change its directory before the file is read again.
+    options.secret_file = std::filesystem::absolute(options.secret_file);
+    KVF_ASSIGN_OR_RETURN(options.secrets, ReadSecretFile(options.secret_file));
+  }
+  if (options.encrypt == Choice::kOn && options.secrets.empty())
+    return Invalid("encrypt=on needs the option secret or secret_file");
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<Options> ParseOptions(std::span<const kvf_option> given) {
@@ -184,7 +224,11 @@ absl::StatusOr<Options> ParseOptions(std::span<const kvf_option> given) {
         absl::StrCat("KVFERRY_", absl::AsciiStrToUpper(known.name));
     const char* value = secure_getenv(variable.c_str());
     const auto outranks = [&](const kvf_option& option) {
-      return option.name != nullptr && option.name == known.name;
+      // `secret` and `secret_file` are two ways to set one thing.
+      return option.name != nullptr &&
+             (option.name == known.name ||
+              (known.name.starts_with("secret") &&
+               std::string_view(option.name).starts_with("secret")));
     };
     if (value == nullptr || *value == '\0' ||
         std::ranges::any_of(given, outranks))
@@ -205,6 +249,7 @@ absl::StatusOr<Options> ParseOptions(std::span<const kvf_option> given) {
 
 absl::StatusOr<Options> SettleOptions(Options options,
                                       uint64_t bytes_per_token) {
+  KVF_RETURN_IF_ERROR(SettleSecrets(options));
   // A launch and an event cost more than a host copy's set-up, so a GPU's
   // chunks are larger.
   if (options.chunk_size == 0)

@@ -34,7 +34,8 @@ struct Options {
   Duration quarantine_ttl = std::chrono::seconds(120);
   std::optional<uint64_t> quarantine_size;
   bool checksum = false;
-  std::string secret;
+  // The first signs. Once settled, it has those of `secret_file` too.
+  std::vector<std::string> secrets;
   std::string secret_file;
   Choice encrypt = Choice::kAuto;
   bool insecure = false;
@@ -49,6 +50,7 @@ struct Options {
 absl::StatusOr<Options> ParseOptions(std::span<const kvf_option> given);
 
 // Fills in the defaults that depend on other options, and checks them together.
+// It reads `secret_file`.
 // `bytes_per_token` is 0 where there is no cache.
 absl::StatusOr<Options> SettleOptions(Options options,
                                       uint64_t bytes_per_token);

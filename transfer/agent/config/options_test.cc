@@ -138,7 +138,7 @@ TEST(Addresses, LeaveLoopbackOnlyWithASecretOrWhenToldTo) {
   EXPECT_TRUE(Refuses(ResolveOwnAddresses(options), "advertise"));
   options.advertise = "127.0.0.2";
   options.insecure = false;
-  options.secret = "key";
+  options.secrets = {"key"};
   EXPECT_EQ(ResolveOwnAddresses(options).value().backend_host, "127.0.0.2");
 }
 

@@ -80,10 +80,17 @@ TEST(AutoBackends, PreferLibfabricOnEfa) {
   const auto order = [](const std::string& driver) {
     std::vector<BackendDescription> backends = DiscoverBackends().value();
     PreferForDevices(backends, {.nearest_ports = {{.driver = driver}}});
-    return backends.at(0).name + " " + backends.at(1).name;
+    return backends.at(0).name + " " + backends.at(1).name + " " +
+           backends.at(2).name;
   };
-  EXPECT_EQ(order("mlx5_core"), "shm ucx");
-  EXPECT_EQ(order("efa"), "shm ofi");
+  EXPECT_EQ(order("mlx5_core"), "shm ucx tcp");
+  EXPECT_EQ(order("efa"), "shm ofi tcp");
+}
+
+TEST(AutoBackends, PreferTcpWithoutRdma) {
+  std::vector<BackendDescription> backends = DiscoverBackends().value();
+  PreferForDevices(backends, {});
+  EXPECT_EQ(backends.at(1).name, "tcp");
 }
 
 }  // namespace

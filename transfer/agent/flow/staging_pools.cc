@@ -6,6 +6,7 @@
 #include "transfer/backends/backend.h"
 #include "transfer/plan/limits.h"
 #include "transfer/protocol/chunk_frame.h"
+#include "transfer/protocol/cipher.h"
 
 namespace kvf {
 namespace {
@@ -13,7 +14,8 @@ namespace {
 Pool::Config DataPoolConfig(const Options& options) {
   const FlowLimits limits = FlowLimits::From(options);
   return {
-      .buffer_bytes = options.chunk_size + kChunkOverheadBytes,
+      .buffer_bytes = options.chunk_size + kChunkOverheadBytes +
+                      kCipherGrowth.Of(options.chunk_size),
       .capacity = limits.buffers,
       .spare = limits.spare_buffers,
       .growth = options.chunk_size > size_t{16} << 20 ? size_t{1} : size_t{2},

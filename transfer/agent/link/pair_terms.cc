@@ -15,11 +15,16 @@ PairTerms PairTerms::Between(const Identity& self, const AgentInfo& peer,
     longest = std::min({longest, self.info.backends[ours].max_message_bytes,
                         peer.backends[theirs].max_message_bytes});
   }
+  const bool may_encrypt =
+      !self.info.exchange_key.empty() && !peer.exchange_key.empty();
+  const Growth growth = may_encrypt ? kCipherGrowth : Growth();
+  const uint64_t chunk_bytes = std::min(
+      {self.info.chunk_bytes, peer.chunk_bytes, longest - kChunkOverheadBytes});
   PairTerms terms{
       .features = Features::FromNames(self.info.features) &
                   Features::FromNames(peer.features),
-      .chunk_bytes = std::min({self.info.chunk_bytes, peer.chunk_bytes,
-                               longest - kChunkOverheadBytes}),
+      .chunk_bytes = std::min(
+          chunk_bytes, longest - kChunkOverheadBytes - growth.Of(chunk_bytes)),
       .checksum = self.info.checksum || peer.checksum,
       .bundle_bytes = std::min<uint64_t>(longest, kControlBufferBytes)};
   // CONTROL lists the live writes, so many of them need a full-sized frame.
@@ -28,6 +33,7 @@ PairTerms PairTerms::Between(const Identity& self, const AgentInfo& peer,
                     ? kManyWritesPerPeer
                     : kWritesPerPeer;
   const size_t overhead = kFrameOverheadBytes + self.encoded_info.size() +
+                          2 * growth.Of(terms.bundle_bytes) +
                           (terms.slots - kWritesPerPeer) * kLiveTransferBytes;
   terms.control_room =
       terms.bundle_bytes - std::min(terms.bundle_bytes, overhead);

@@ -46,8 +46,9 @@ Peer::Watch::~Watch() {
 }
 
 Peer::Peer(const AgentInfo& info, const Identity& self, const Options& options,
-           const PairTerms& terms, std::vector<Route> routes, History history,
-           Reactor& reactor, Dispatcher& dispatcher, Owner& owner)
+           const PairTerms& terms, Privacy privacy, std::vector<Route> routes,
+           History history, Reactor& reactor, Dispatcher& dispatcher,
+           Owner& owner)
     : self_(self),
       reactor_(reactor),
       dispatcher_(dispatcher),
@@ -55,6 +56,7 @@ Peer::Peer(const AgentInfo& info, const Identity& self, const Options& options,
       id_(info.incarnation),
       name_(info.name),
       terms_(terms),
+      privacy_(std::move(privacy)),
       timeout_(options.peer_timeout),
       forget_after_(std::max(
           {kShortestMemory, options.quarantine_ttl, 4 * options.peer_timeout})),
@@ -75,9 +77,29 @@ Peer::Peer(const AgentInfo& info, const Identity& self, const Options& options,
 const std::string& Peer::transport_name() {
   Rail& rail = rails_[rails_.lead().value_or(0)];
   if (rail.connected()) last_transport_name_ = rail.name();
-  if (rail.is_known_to_use_tcp() && !std::exchange(reached_by_tcp_, true))
-    owner_.OnReachedByTcp(*this);
+  NoteTransports();
   return last_transport_name_;
+}
+
+// A write may use any rail, so all must be known to be private.
+bool Peer::MustEncrypt() {
+  if (!privacy_.can_encrypt()) return false;
+  NoteTransports();
+  return privacy_.MustEncrypt(rails_.traits().shares_staging ||
+                              private_rails_.count() == rails_.size());
+}
+
+void Peer::NoteTransports() {
+  for (uint32_t rail = 0; rail < rails_.size(); ++rail) {
+    const std::string_view name = rails_[rail].certain_name();
+    if (name.empty()) continue;
+    private_rails_[rail] = Privacy::IsPrivateTransport(name);
+    if (name.ends_with("tcp") && !std::exchange(reached_by_tcp_, true))
+      owner_.OnReachedByTcp(*this);
+    if (!private_rails_[rail] && privacy_.is_denied() &&
+        privacy_.refusal().ok() && !std::exchange(exposed_, true))
+      owner_.OnExposed(*this);
+  }
 }
 
 // Shared buffers are handed over once a generation, so without them it must
@@ -96,6 +118,7 @@ void Peer::Say(TransferId transfer, MessageBody body) {
                                        messages_.size(), " messages"));
   }
   messages_.Add(transfer, std::move(body));
+  OweConnection();
   // One that follows closely on another waits for the loop's next flush, where
   // all such share a send.
   const bool waits = rails_[lead].bundles_in_flight() > 0 &&
@@ -120,8 +143,9 @@ bool Peer::Flush() {
       }
       return queue.empty();
     };
-    const bool drained = (index != rails_.lead() || drain(messages_)) &&
-                         drain(rails_.pings(index));
+    const bool drained =
+        (index != rails_.lead() || unconfirmed_ || drain(messages_)) &&
+        drain(rails_.pings(index));
     rail.SendChunks();
     waiting |= rail.failure().ok() && (!drained || rail.has_queued_chunks());
   }
@@ -130,6 +154,11 @@ bool Peer::Flush() {
 
 bool Peer::Hear(const Envelope& envelope) {
   if (envelope.rail >= rails_.size()) return false;
+  if (envelope.can_encrypt && privacy_.refusal().ok() &&
+      !privacy_.ConfirmPeerCanEncrypt()) {
+    Retire(generation_ + 1, privacy_.refusal(), Retirement::kPeerLost);
+  }
+  if (std::exchange(unconfirmed_, false)) owner_.OnBacklog(*this);
   const auto* ping = std::get_if<Ping>(&envelope.body);
   const bool wants_reply = ping != nullptr && ping->wants_reply;
   if (envelope.generation < generation_) {
@@ -174,13 +203,21 @@ void Peer::Reply(uint32_t rail) {
 void Peer::OnAnswer(uint32_t rail) {
   const bool had_none = !rails_.lead();
   const bool was_down = rails_.NoteAnswer(rail, reactor_.now());
-  if (rail == rails_.lead()) awaits_farewell_ = false;
+  if (rail == rails_.lead()) {
+    awaits_farewell_ = false;
+    // After a probe, the peer has yet to say what it still needs.
+    if (!was_down && rails_.pinged_at(rail) > owed_since_) owed_since_.reset();
+  }
   if (!was_down) return;
   Log(KVF_LOG_DEBUG, "peer ", name_, ": rail ", rail, " is up");
   FlushOrWait();
   Rearm();
   if (!had_none) return;
   for (Transfer* transfer : transfers_) transfer->OnConnected();
+}
+
+void Peer::OweConnection() {
+  if (rails_.dials_for_both()) owed_since_ = reactor_.now();
 }
 
 void Peer::FlushOrWait() {
@@ -197,6 +234,7 @@ bool Peer::SendBundle(MessageQueue& queue, uint32_t index) {
 
   Envelope envelope{self_.info.incarnation, id_, generation_};
   envelope.rail = index;
+  envelope.can_encrypt = self_.key_exchange.has_value();
   if (reactor_.now() >= hello_needed_at_) envelope.hello = self_.encoded_info;
   const absl::StatusOr<MessageQueue::Bundle> bundle =
       queue.Encode(std::move(envelope), self_.authenticator,
@@ -237,6 +275,7 @@ void Peer::Retire(uint64_t next_generation, const absl::Status& cause,
   owner_.OnRetired();
   rails_.ReplaceAll(why, reactor_.now());
   if (lost) liveness_.Restart(reactor_.now());
+  lost ? owed_since_.reset() : OweConnection();
   generation_ = next_generation;
   messages_.Clear();
   awaits_farewell_ = false;
@@ -268,6 +307,11 @@ void Peer::Rearm() noexcept {
     rails_.NoteWorkBegun(reactor_.now());
     dispatcher_.Hear(id_);
   }
+  // Nothing else would open the connection that the work waits for.
+  const std::optional<uint32_t> lead = rails_.lead();
+  if (busy() && lead && !rails_[*lead].connected() &&
+      rails_.pings(*lead).empty() && (unconfirmed_ || rails_.dials_for_both()))
+    rails_.PingSoon(*lead, reactor_.now());
   pinging_ = busy();
   timer_.SetNoLaterThan(rails_.next_check(reactor_.now(), pinging_));
   if (pinging_) {

@@ -1,6 +1,7 @@
 #ifndef KVFERRY_TRANSFER_AGENT_LINK_PEER_H_
 #define KVFERRY_TRANSFER_AGENT_LINK_PEER_H_
 
+#include <bitset>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -11,6 +12,7 @@
 #include "transfer/agent/link/identity.h"
 #include "transfer/agent/link/message_queue.h"
 #include "transfer/agent/link/pair_terms.h"
+#include "transfer/agent/link/privacy.h"
 #include "transfer/agent/link/rail_set.h"
 #include "transfer/protocol/chunk_frame.h"
 #include "transfer/protocol/liveness.h"
@@ -35,8 +37,9 @@ class Peer {
     virtual void OnBacklog(Peer& peer) = 0;
     virtual void OnSent(const MessageQueue::Bundle& bundle) = 0;
     virtual void OnRetired() = 0;
-    // Once in its life, at most.
+    // Each once in its life, at most.
     virtual void OnReachedByTcp(const Peer& peer) = 0;
+    virtual void OnExposed(const Peer& peer) = 0;
     // It has been unused for long, and may be destroyed.
     virtual void OnForgettable(Peer& peer) = 0;
   };
@@ -98,8 +101,8 @@ class Peer {
   };
 
   Peer(const AgentInfo& info, const Identity& self, const Options& options,
-       const PairTerms& terms, std::vector<Route> routes, History history,
-       Reactor& reactor, Dispatcher& dispatcher, Owner& owner);
+       const PairTerms& terms, Privacy privacy, std::vector<Route> routes,
+       History history, Reactor& reactor, Dispatcher& dispatcher, Owner& owner);
   Peer(const Peer&) = delete;
   Peer& operator=(const Peer&) = delete;
 
@@ -107,6 +110,9 @@ class Peer {
   const std::string& name() const { return name_; }
   const PairTerms& terms() const { return terms_; }
   TransferLedger& ledger() { return ledger_; }
+  Privacy& privacy() { return privacy_; }
+  // For a write that begins now.
+  bool MustEncrypt();
   RailSet& rails() { return rails_; }
   const RailSet& rails() const { return rails_; }
   // Such as "ucx/tcp". After a retirement, it is what the last rail used.
@@ -129,6 +135,12 @@ class Peer {
             wire_length};
   }
 
+  // The peer's port has been found to answer.
+  void Dial(const Approach& approach) { rails_.SetApproach(approach, !busy()); }
+  // Its info says that it cannot encrypt, but anyone could have cut that to
+  // say so. Only pings go until a signed message has confirmed it.
+  void AwaitConfirmation() { unconfirmed_ = true; }
+
   void Say(TransferId transfer, MessageBody body);
   OpId SendChunk(uint32_t rail, Rail::Chunk chunk);
   // Returns whether something is still waiting for room.
@@ -147,7 +159,9 @@ class Peer {
   // Nothing is waiting to be sent, or to complete.
   bool flushed() const { return messages_.empty() && rails_.flushed(); }
   bool has_work() const { return !transfers_.empty() || !watches_.empty(); }
-  bool busy() const { return has_work() || !flushed(); }
+  bool busy() const { return has_work() || !flushed() || owed_since_; }
+  void NoteTransports();
+  void OweConnection();
   void Reply(uint32_t rail);
   void OnAnswer(uint32_t rail);
   void FlushOrWait();
@@ -166,6 +180,7 @@ class Peer {
   const Incarnation id_;
   const std::string name_;
   const PairTerms terms_;
+  Privacy privacy_;
   const Duration timeout_;
   const Duration forget_after_;
 
@@ -173,6 +188,12 @@ class Peer {
   RailSet rails_;
   std::string last_transport_name_;
   bool reached_by_tcp_ = false;
+  bool exposed_ = false;
+  std::bitset<kMaxRails> private_rails_;
+  bool unconfirmed_ = false;
+  // A peer that cannot dial may still need this side when that has no work: the
+  // last message may have been lost. So a later ping must be answered first.
+  std::optional<Time> owed_since_;
   TransferLedger ledger_;
   MessageQueue messages_;
 

@@ -55,8 +55,35 @@ absl::Status PeerTable::AddTransport(NamedBackend backend,
 
 absl::StatusOr<Peer*> PeerTable::Add(std::string_view encoded_info) {
   KVF_ASSIGN_OR_RETURN(const AgentInfo info, DecodeAgentInfo(encoded_info));
+  const bool known = peers_.contains(info.incarnation);
+  if (!known) KVF_RETURN_IF_ERROR(CheckSecret(info, encoded_info));
+  KVF_ASSIGN_OR_RETURN(Peer * peer, AddToWorkWith(info, {.dials = true}));
+  if (!known && peer->privacy().is_denied()) peer->AwaitConfirmation();
+  return peer;
+}
+
+absl::StatusOr<Peer*> PeerTable::AddCaller(std::string_view encoded_info) {
+  KVF_ASSIGN_OR_RETURN(const AgentInfo info, DecodeAgentInfo(encoded_info));
+  return AddToWorkWith(info, {});
+}
+
+absl::StatusOr<Peer*> PeerTable::AddDialled(std::string_view encoded_info,
+                                            const std::string& via) {
+  KVF_ASSIGN_OR_RETURN(const AgentInfo info, DecodeAgentInfo(encoded_info));
+  return AddToWorkWith(info, {.dials = true, .via = via});
+}
+
+absl::StatusOr<Peer*> PeerTable::AddToWorkWith(const AgentInfo& info,
+                                               const Approach& approach) {
+  KVF_ASSIGN_OR_RETURN(Peer * peer, FindOrMake(info, approach));
+  KVF_RETURN_IF_ERROR(peer->privacy().refusal());
+  if (approach.dials) peer->Dial(approach);
+  return peer;
+}
+
+absl::StatusOr<Peer*> PeerTable::FindOrMake(const AgentInfo& info,
+                                            const Approach& approach) {
   if (Peer* known = Find(info.incarnation)) return known;
-  KVF_RETURN_IF_ERROR(CheckSecret(info));
   KVF_ASSIGN_OR_RETURN(const std::vector<RailPair> rails, ChooseRails(info));
   if (peers_.size() >= kMaxPeers) {
     const auto unused = std::ranges::find_if(
@@ -71,10 +98,11 @@ absl::StatusOr<Peer*> PeerTable::Add(std::string_view encoded_info) {
   std::vector<Route> routes;
   routes.reserve(rails.size());
   for (const auto [ours, theirs] : rails)
-    routes.push_back({*transports_[ours], info.backends[theirs].address});
+    routes.push_back(
+        {*transports_[ours], info.backends[theirs].address, approach});
   auto peer = std::make_unique<Peer>(
       info, self_, options_, PairTerms::Between(self_, info, rails),
-      std::move(routes),
+      Privacy(self_, info, last_serial_), std::move(routes),
       known_before == forgotten_.end() ? Peer::History{} : known_before->second,
       reactor_, dispatcher_, owner);
   dispatcher_.AddPeer(peer->id(), info.host(), peer->terms().slots,
@@ -125,8 +153,7 @@ bool PeerTable::farewells_over() const {
 
 std::unique_ptr<Rail> PeerTable::NewRail(const Route& route,
                                          std::function<void()> on_change) {
-  return std::make_unique<Rail>(route.transport, pools_, route.address,
-                                std::move(on_change));
+  return std::make_unique<Rail>(route, pools_, std::move(on_change));
 }
 
 void PeerTable::OnReachedByTcp(const Peer& peer) {
@@ -140,12 +167,18 @@ void PeerTable::OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) {
   if (!refusal.ok()) counters_.CountRefusal(refusal, reactor_.now());
 }
 
-absl::Status PeerTable::CheckSecret(const AgentInfo& peer) const {
-  if (peer.secret_proof == self_.authenticator.Proof(peer.incarnation))
+absl::Status PeerTable::CheckSecret(const AgentInfo& peer,
+                                    std::string_view encoded) const {
+  const Authenticator& authenticator = self_.authenticator;
+  const bool proved =
+      authenticator.VerifyProof(peer.incarnation, peer.secret_proof);
+  if (proved &&
+      (peer.exchange_key.empty() || IsSignedAgentInfo(encoded, authenticator)))
     return absl::OkStatus();
   const char* fault = "has another secret than this side";
+  if (proved) fault = "has info that was changed on its way";
   if (peer.secret_proof.empty()) fault = "has no secret, and this side has one";
-  if (options_.secret.empty()) fault = "has a secret, and this side has none";
+  if (!authenticator.keyed()) fault = "has a secret, and this side has none";
   return Error(KVF_UNAUTHENTICATED, "peer ", peer.name, " ", fault);
 }
 
@@ -182,8 +215,11 @@ absl::Status PeerTable::OnFrame(std::span<const std::byte> frame) {
   // These were meant for an earlier life at this address, or come from one
   // forgotten.
   if (envelope.target != self_.info.incarnation) return absl::OkStatus();
-  if (!peers_.contains(envelope.source) && !envelope.hello.empty())
-    KVF_RETURN_IF_ERROR(Add(envelope.hello).status());
+  // One that may not be worked with is added too, so that it can be told why.
+  if (!peers_.contains(envelope.source) && !envelope.hello.empty()) {
+    KVF_ASSIGN_OR_RETURN(const AgentInfo info, DecodeAgentInfo(envelope.hello));
+    KVF_RETURN_IF_ERROR(FindOrMake(info, {}).status());
+  }
   Peer* peer = Find(envelope.source);
   if (peer != nullptr && peer->Hear(envelope) && envelope.transfer != 0 &&
       !std::holds_alternative<Unknown>(envelope.body))

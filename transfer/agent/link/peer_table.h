@@ -34,8 +34,16 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
     return transports_;
   }
 
-  // The peer lasts until the loop's next step, or while it is held.
+  // In each of these, the peer lasts until the loop's next step, or while it is
+  // held.
+
+  // From info that the user gave, which anyone may have handled.
   absl::StatusOr<Peer*> Add(std::string_view encoded_info);
+  // From info that came over the session plane, from a rank that called.
+  absl::StatusOr<Peer*> AddCaller(std::string_view encoded_info);
+  // Likewise, from one that this side has reached at `via`, which may be empty.
+  absl::StatusOr<Peer*> AddDialled(std::string_view encoded_info,
+                                   const std::string& via);
   Peer* Find(Incarnation id) const;
   void AddTo(kvf_stats& stats) const;
   // The host has RDMA, so a peer that is reached by TCP is worth a warning.
@@ -61,11 +69,20 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
   }
   void OnRetired() override { counters_.CountRetiredConnection(); }
   void OnReachedByTcp(const Peer& peer) override;
+  void OnExposed(const Peer& peer) override {
+    counters_.CountUnencryptedPeer(peer.name());
+  }
   void OnForgettable(Peer& peer) override { Forget(peer.id()); }
   void OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) override;
   void OnRetryDue() override { dispatcher_.Wake(); }
 
-  absl::Status CheckSecret(const AgentInfo& peer) const;
+  absl::Status CheckSecret(const AgentInfo& peer,
+                           std::string_view encoded) const;
+  // These two take info that is known to come from a holder of the secret.
+  absl::StatusOr<Peer*> AddToWorkWith(const AgentInfo& info,
+                                      const Approach& approach);
+  absl::StatusOr<Peer*> FindOrMake(const AgentInfo& info,
+                                   const Approach& approach);
   absl::StatusOr<std::vector<RailPair>> ChooseRails(
       const AgentInfo& peer) const;
   absl::Status OnFrame(std::span<const std::byte> frame);
@@ -85,6 +102,7 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
   std::deque<Incarnation> forgotten_order_;
   std::set<Incarnation> backlogged_;
   bool expects_rdma_ = false;
+  uint64_t last_serial_ = 0;
 };
 
 }  // namespace kvf

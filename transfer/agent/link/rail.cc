@@ -11,13 +11,14 @@ constexpr size_t kMostPeerBuffers = 4096;
 
 }  // namespace
 
-Rail::Rail(Transport& transport, StagingPools& pools, std::string address,
+Rail::Rail(const Route& route, StagingPools& pools,
            std::function<void()> on_change)
-    : transport_(transport),
+    : transport_(route.transport),
       pools_(pools),
-      address_(std::move(address)),
+      address_(route.address),
+      approach_(route.approach),
       on_change_(std::move(on_change)),
-      name_(transport.name()) {}
+      name_(transport_.name()) {}
 
 void Rail::Close() {
   queued_chunks_.clear();
@@ -136,7 +137,7 @@ absl::StatusOr<std::shared_ptr<StagingMemory>> Rail::MapPeerBuffer(
 bool Rail::Connect() {
   if (!connected() && failure_.ok()) {
     const absl::StatusOr<EndpointId> endpoint = transport_.Connect(
-        address_,
+        address_, approach_,
         [this](const BackendEvent& event) { OnEndpointEvent(event); });
     endpoint_ = endpoint.value_or(0);
     if (!endpoint.ok()) Fail(endpoint.status());

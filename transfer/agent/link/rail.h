@@ -14,6 +14,13 @@
 
 namespace kvf {
 
+// Where a rail leads, whichever connection it has at the time.
+struct Route {
+  Transport& transport;
+  std::string address;
+  Approach approach;
+};
+
 // One connection to a peer, from its first use until it fails or is closed. It
 // never recovers: its owner replaces it. It knows nothing of transfers.
 class Rail {
@@ -30,7 +37,7 @@ class Rail {
 
   // `on_change` hears that the rail has failed, or that a bundle has gone. It
   // may be called from inside a call to the rail, so it must not destroy that.
-  Rail(Transport& transport, StagingPools& pools, std::string address,
+  Rail(const Route& route, StagingPools& pools,
        std::function<void()> on_change);
   Rail(const Rail&) = delete;
   Rail& operator=(const Rail&) = delete;
@@ -47,8 +54,10 @@ class Rail {
   Transport& transport() const { return transport_; }
   // Such as "ucx/tcp".
   const std::string& name();
-  bool is_known_to_use_tcp() const {
-    return name_is_final_ && name_.ends_with("/tcp");
+  // The same, once that is certain, and until then empty.
+  std::string_view certain_name() {
+    const std::string& known = name();
+    return name_is_final_ ? std::string_view(known) : "";
   }
 
   // Sends the first `length` bytes of a control buffer. Returns false if the
@@ -84,6 +93,7 @@ class Rail {
   Transport& transport_;
   StagingPools& pools_;
   std::string address_;
+  Approach approach_;
   std::function<void()> on_change_;
   EndpointId endpoint_ = 0;
   absl::Status failure_;

@@ -49,6 +49,17 @@ size_t RailSet::failing() const {
       members_, [](const Member& member) { return member.health.failing(); });
 }
 
+void RailSet::SetApproach(const Approach& approach, bool idle) {
+  if (approach == members_[0].route.approach) return;
+  for (Member& member : members_) {
+    const bool dialled = std::exchange(member.route.approach, approach).dials;
+    // To stop awaiting loses nothing: that connection is the peer's, and stays.
+    if (idle && !dialled && traits().uses_agents_port && member.flushed() &&
+        member.rail->failure().ok())
+      Replace(member);
+  }
+}
+
 void RailSet::QueuePing(uint32_t rail, Ping ping, Time now) {
   members_[rail].pinged_at = now;
   if (pings(rail).size() < kMostQueuedPings) pings(rail).Add(0, ping);
@@ -69,6 +80,11 @@ void RailSet::NoteLife(uint32_t rail, Time now) {
 
 bool RailSet::NoteAnswer(uint32_t rail, Time now) {
   const bool was_down = !members_[rail].health.up();
+  // A peer that dials anew ends the connection that took the probe.
+  if (Member& member = members_[rail]; was_down && !member.used &&
+                                       awaits_connections() &&
+                                       !member.rail->failure().ok())
+    Replace(member);
   if (was_down) Raise(rail, now);
   NoteLife(rail, now);
   return was_down;

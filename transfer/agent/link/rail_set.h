@@ -14,12 +14,6 @@
 
 namespace kvf {
 
-// Where a rail leads, whichever connection it has at the time.
-struct Route {
-  Transport& transport;
-  std::string address;
-};
-
 // The rails to one peer: which are up, which carries the messages, and when one
 // has broken. It pings those that are up and probes the others. Loop thread
 // only.
@@ -54,9 +48,23 @@ class RailSet {
   // Why a rail last broke, or OK if the peer has been heard since.
   const absl::Status& last_failure() const { return last_failure_; }
 
+  // This side keeps the connections up, since the peer cannot open one.
+  bool dials_for_both() const {
+    return traits().uses_agents_port && members_[0].route.approach.dials;
+  }
+  bool awaits_connections() const {
+    return traits().uses_agents_port && !dials_for_both();
+  }
+  // For the connections to come. If `idle`, those are the next that are used.
+  void SetApproach(const Approach& approach, bool idle);
+
   // What waits to go on that rail and no other.
   MessageQueue& pings(uint32_t rail) { return members_[rail].pings; }
   void QueuePing(uint32_t rail, Ping ping, Time now);
+  Time pinged_at(uint32_t rail) const { return members_[rail].pinged_at; }
+  void PingSoon(uint32_t rail, Time now) {
+    members_[rail].health.PingSoon(now);
+  }
   // Of the rails that are up, none has a message waiting or under way.
   bool flushed() const;
 

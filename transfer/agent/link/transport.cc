@@ -71,9 +71,12 @@ std::shared_ptr<BufferDomain> Transport::DomainFor(EndpointId endpoint) {
 }
 
 absl::StatusOr<EndpointId> Transport::Connect(
-    std::string_view address,
+    std::string_view address, const Approach& approach,
     std::function<void(const BackendEvent&)> on_event) {
-  KVF_ASSIGN_OR_RETURN(const EndpointId endpoint, backend_->Connect(address));
+  KVF_ASSIGN_OR_RETURN(const EndpointId endpoint,
+                       approach.dials
+                           ? backend_->ConnectVia(address, approach.via)
+                           : backend_->Await(address));
   endpoints_[endpoint] = std::move(on_event);
   return endpoint;
 }

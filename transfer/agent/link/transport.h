@@ -18,6 +18,14 @@
 
 namespace kvf {
 
+// Which side opens the connections, over a backend that uses the agent's port.
+struct Approach {
+  bool dials = false;
+  std::string via;  // As Backend::ConnectVia takes it.
+
+  bool operator==(const Approach&) const = default;
+};
+
 // One backend in use: it routes completions to whoever posted the op, keeps
 // each buffer alive until the backend gives it back, and keeps control receives
 // posted.
@@ -57,7 +65,7 @@ class Transport {
 
   // `on_event` gets the endpoint's failure, and its peer's withdrawals.
   absl::StatusOr<EndpointId> Connect(
-      std::string_view address,
+      std::string_view address, const Approach& approach,
       std::function<void(const BackendEvent&)> on_event);
   void Disconnect(EndpointId endpoint);
 

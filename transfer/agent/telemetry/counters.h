@@ -27,6 +27,13 @@ class Counters {
         " is reached over TCP; run `kvferry doctor` on both, or set "
         "require_rdma to forbid this");
   }
+  void CountUnencryptedPeer(std::string_view peer) {
+    ++stats_.unencrypted_peers;
+    Log(KVF_LOG_WARNING, "the cache crosses to or from peer ", peer,
+        " in the clear: it runs an earlier release, or has encrypt=off; set "
+        "encrypt=on to refuse such peers");
+  }
+  void CountSecretChange() { ++stats_.secret_changes; }
   // Also logs the message that was dropped, but not so often as to flood.
   void CountRefusal(const absl::Status& cause, Time now) {
     ++stats_.messages_refused;

@@ -22,7 +22,8 @@ Inbound::Inbound(Peer& peer, const IncomingWrite& write, Control control,
       write_(write),
       control_(std::move(control)),
       plan_(control_.streamed_header_bytes(), control_.payload_bytes,
-            control_.chunk_bytes),
+            control_.chunk_bytes,
+            control_.encrypted ? kCipherGrowth : Growth()),
       header_(control_),
       machine_({plan_, dispatcher.limits().WindowOver(peer.rails().size()),
                 now() + control_.timeout, peer.settle_timeout(),
@@ -79,6 +80,13 @@ bool Inbound::WantsBuffer() const {
 
 ChunkIdentity Inbound::IdentityOf(uint64_t chunk) const {
   return peer().IncomingChunk(write_.transfer, chunk, plan_[chunk].wire_length);
+}
+
+// A rider was decrypted with its CONTROL.
+std::shared_ptr<const ChunkStage> Inbound::StageFor(uint64_t chunk) const {
+  if (!control_.encrypted || control_.payload) return nullptr;
+  return peer().privacy().Decrypting(
+      {write_.transfer, chunk, plan_[chunk].logical_length});
 }
 
 absl::StatusOr<bool> Inbound::StageRider() {
@@ -230,8 +238,11 @@ void Inbound::Do(const action::Validate& /*validate*/) {
 
 void Inbound::Do(const action::Absorb& absorb) {
   const ChunkPlan::Chunk chunk = plan_[absorb.chunk];
-  const std::byte* staged =
+  std::byte* staged =
       slots_.at(absorb.chunk).lease.buffer()->data() + kChunkMarkBytes;
+  if (const auto stage = StageFor(absorb.chunk);
+      stage && !stage->Undo(staged, 0, chunk.logical_length))
+    return header_.NoteDamage();
   header_.Absorb(chunk.position,
                  {reinterpret_cast<const char*>(staged), chunk.logical_length});
 }
@@ -247,8 +258,9 @@ void Inbound::Do(const action::Scatter& scatter) {
                   .length = chunk.logical_length,
                   .staging = slot.lease.buffer()->memory(),
                   .staging_offset = kChunkMarkBytes,
-                  .with_checksum = control_.checksum,
-                  .checksum = slot.checksum},
+                  .with_checksum = control_.checksum && !control_.encrypted,
+                  .checksum = slot.checksum,
+                  .stage = StageFor(scatter.chunk)},
                  [this, index = scatter.chunk](const CopyDone& done) {
                    timings_.scatter += done.finished - done.started;
                    Apply(machine_.OnScattered(index, done.status, now()));
@@ -276,7 +288,8 @@ void Inbound::Do(const action::Report& report) {
   peer().ledger().NoteOutcome(write_.transfer, report.status);
   Outcome outcome{.status = Annotate(report.status, "peer ", peer().name()),
                   .transport = peer().transport_name(),
-                  .timings = timings_};
+                  .timings = timings_,
+                  .encrypted = control_.encrypted};
   if (report.status.ok()) {
     outcome.bytes = write_.bytes;
     outcome.aux = header_.notice();

@@ -91,6 +91,8 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
   Time now() const { return reactor_.now(); }
   bool WantsBuffer() const;
   ChunkIdentity IdentityOf(uint64_t chunk) const;
+  // Null if the chunk lands as it came.
+  std::shared_ptr<const ChunkStage> StageFor(uint64_t chunk) const;
   absl::StatusOr<bool> StageRider();
   absl::StatusOr<bool> PostReceive(uint64_t chunk);
   uint32_t ChooseRail(uint64_t bytes) const;

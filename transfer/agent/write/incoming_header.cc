@@ -50,8 +50,9 @@ ListJob IncomingHeader::Check(std::shared_ptr<const GrantedRanges> granted,
   return {StepsToCheck(),
           [header = *this, granted = std::move(granted),
            authenticator]() -> PlannedList {
-            if (header.streamed_ &&
-                authenticator.Digest(header.whole()) != header.digest_)
+            if (header.damaged_ ||
+                (header.streamed_ &&
+                 !authenticator.HasDigest(header.whole(), header.digest_)))
               return Error(KVF_CORRUPTED,
                            "the descriptor list was damaged on its way");
             if (header.labelled_) return nullptr;

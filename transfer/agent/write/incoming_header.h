@@ -26,6 +26,8 @@ class IncomingHeader {
   // Before the first chunk.
   absl::Status Allocate();
   void Absorb(uint64_t position, std::string_view bytes);
+  // In place of a chunk. Check() then fails.
+  void NoteDamage() { damaged_ = true; }
 
   // These are for once it is whole.
   bool labelled() const { return labelled_; }
@@ -47,6 +49,7 @@ class IncomingHeader {
   uint64_t size_;
   bool streamed_;
   bool labelled_;
+  bool damaged_ = false;
   uint64_t destination_bytes_;
   uint64_t weight_;
   uint64_t payload_bytes_;

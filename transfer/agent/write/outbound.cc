@@ -40,10 +40,12 @@ Outbound::Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
       id_(id),
       request_(std::move(request)),
       chunk_bytes_(ChunkBytes(request_, peer)),
+      encrypted_(peer.MustEncrypt()),
       header_rides_(request_.header.bytes.size() <= peer.terms().control_room),
       payload_rides_(PayloadRides(request_, peer)),
       plan_(header_rides_ ? 0 : request_.header.bytes.size(),
-            request_.source->bytes(), chunk_bytes_),
+            request_.source->bytes(), chunk_bytes_,
+            encrypted_ && !payload_rides_ ? kCipherGrowth : Growth()),
       machine_({plan_, payload_rides_,
                 dispatcher.limits().WindowOver(peer.rails().size()),
                 request_.deadline, peer.settle_timeout(),
@@ -67,6 +69,8 @@ Outbound::~Outbound() {
 }
 
 bool Outbound::PollReady() {
+  if (const absl::Status& refusal = peer().privacy().refusal(); !refusal.ok())
+    Cancel(refusal);
   if (request_.ready) {
     const std::optional<absl::Status> fired = request_.ready->Poll();
     if (!fired) return false;
@@ -102,9 +106,11 @@ bool Outbound::TakeBuffer() {
   machine_.BeginFill();
   const ChunkPlan::Chunk chunk = plan_[fill.chunk];
   if (chunk.header) {
-    std::memcpy(slot.memory->data() + kChunkMarkBytes,
-                request_.header.bytes.data() + chunk.position,
+    std::byte* staged = slot.memory->data() + kChunkMarkBytes;
+    std::memcpy(staged, request_.header.bytes.data() + chunk.position,
                 chunk.logical_length);
+    if (const auto stage = StageFor(fill.chunk))
+      stage->Apply(staged, 0, chunk.logical_length);
     Apply(machine_.OnFilled(fill.chunk, absl::OkStatus(), now()));
   } else {
     Gather(slot);
@@ -147,6 +153,13 @@ absl::StatusOr<Outbound::Slot> Outbound::FindRoom(
   return slot;
 }
 
+// A rider is encrypted with its CONTROL, afresh for each attempt.
+std::shared_ptr<const ChunkStage> Outbound::StageFor(uint64_t chunk) const {
+  if (!encrypted_ || payload_rides_) return nullptr;
+  return peer().privacy().Encrypting(
+      {transfer_, chunk, plan_[chunk].logical_length});
+}
+
 void Outbound::Gather(const Slot& slot) {
   KVF_CHECK(!reported() && !request_.ready);
   const ChunkPlan::Chunk chunk = plan_[slot.fill.chunk];
@@ -160,7 +173,8 @@ void Outbound::Gather(const Slot& slot) {
                   .staging_offset = kChunkMarkBytes,
                   .staging_is_shared = !slot.lease,
                   .loop_is_busy = loop_is_sending,
-                  .with_checksum = peer().terms().checksum},
+                  .with_checksum = peer().terms().checksum && !encrypted_,
+                  .stage = StageFor(slot.fill.chunk)},
                  [this, index = slot.fill.chunk](const CopyDone& done) {
                    OnGathered(index, done);
                  });
@@ -207,24 +221,26 @@ void Outbound::Do(action::Say& say) {
 void Outbound::Do(const action::Announce& announce) {
   const WriteHeader& header = request_.header;
   if (!announce.retry) wire_.Enter(now());
-  peer().Say(transfer_, Control{.live = owner_.LiveBefore(*this),
-                                .retry = announce.retry,
-                                .token = request_.token,
-                                .payload_bytes = request_.source->bytes(),
-                                .chunk_bytes = chunk_bytes_,
-                                .timeout = machine_.deadline() - now(),
-                                .low_priority = request_.low_priority,
-                                .paced = request_.pacer != nullptr,
-                                .labelled = header.labelled,
-                                .destination_bytes = header.destination_bytes,
-                                .destination_weight = header.destination_weight,
-                                .notice_bytes = header.bytes.size() -
-                                                header.destination_bytes,
-                                .header = header_rides_ ? header.bytes : "",
-                                .header_digest = header.digest,
-                                .checksum = peer().terms().checksum,
-                                .payload = rider_,
-                                .payload_checksum = rider_checksum_});
+  Control control{
+      .live = owner_.LiveBefore(*this),
+      .retry = announce.retry,
+      .token = request_.token,
+      .payload_bytes = request_.source->bytes(),
+      .chunk_bytes = chunk_bytes_,
+      .timeout = machine_.deadline() - now(),
+      .low_priority = request_.low_priority,
+      .paced = request_.pacer != nullptr,
+      .labelled = header.labelled,
+      .destination_bytes = header.destination_bytes,
+      .destination_weight = header.destination_weight,
+      .notice_bytes = header.bytes.size() - header.destination_bytes,
+      .header = header_rides_ ? header.bytes : "",
+      .header_digest = header.digest,
+      .checksum = peer().terms().checksum,
+      .payload = rider_,
+      .payload_checksum = rider_checksum_};
+  if (encrypted_) peer().privacy().Encrypt(transfer_, control);
+  peer().Say(transfer_, std::move(control));
 }
 
 void Outbound::Do(const action::Transmit& transmit) {
@@ -264,7 +280,8 @@ void Outbound::Do(const action::Report& report) {
   KVF_CHECK(!reported());
   Outcome outcome{.status = Annotate(report.status, "peer ", peer().name()),
                   .transport = peer().transport_name(),
-                  .timings = timings_};
+                  .timings = timings_,
+                  .encrypted = encrypted_};
   if (report.status.ok()) outcome.bytes = request_.source->bytes();
   outcome.timings.total = now() - started_;
   outcome.timings.wire =

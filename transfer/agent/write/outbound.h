@@ -78,6 +78,8 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
   }
   bool PaceAllows();
   absl::StatusOr<Slot> FindRoom(const SendMachine::Fill& fill);
+  // Null if the chunk goes as it is.
+  std::shared_ptr<const ChunkStage> StageFor(uint64_t chunk) const;
   void Gather(const Slot& slot);
   void OnGathered(uint64_t chunk, const CopyDone& done);
   void Trace(Timeline::Stage stage, uint64_t chunk, Time begin, Time end) const;
@@ -96,6 +98,7 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
   WriteId id_;
   WriteRequest request_;
   uint64_t chunk_bytes_;
+  bool encrypted_;
   bool header_rides_;
   bool payload_rides_;
   ChunkPlan plan_;

@@ -103,7 +103,7 @@ TEST_P(BackendTest, KeepsItsControlReceivesFromSendersFrozenInMidMessage) {
   EXPECT_TRUE(Carries(healthy, endpoint, node, Pattern(kControlBufferBytes)));
 }
 
-TEST_P(LibraryTest, FailsAReceiveWhoseSenderIsKilledInMidMessage) {
+TEST_P(NetworkTest, FailsAReceiveWhoseSenderIsKilledInMidMessage) {
   Pair pair(GetParam());
   PeerProcess peer(GetParam(), pair.b);
   const OpId op = pair.b.Receive(PeerProcess::kDataTag,
@@ -117,7 +117,7 @@ TEST_P(LibraryTest, FailsAReceiveWhoseSenderIsKilledInMidMessage) {
   EXPECT_EQ(pair.Await(pair.b, op), KVF_PEER_LOST);
 }
 
-TEST_P(LibraryTest, SurvivesASenderKilledInTheMiddleOfStrayData) {
+TEST_P(NetworkTest, SurvivesASenderKilledInTheMiddleOfStrayData) {
   Pair pair(GetParam());
   PeerProcess peer(GetParam(), pair.b);
   pair.b.Say(peer.endpoint, PeerProcess::kBeginDataAndFreeze);

@@ -119,9 +119,9 @@ class Pair {
   EndpointId to_a = b.Connect(a->address());
 };
 
-// What every backend must do, and what only those over a library must.
+// What every backend must do, and what only those between hosts must.
 class BackendTest : public ::testing::TestWithParam<std::string> {};
-class LibraryTest : public BackendTest {};
+class NetworkTest : public BackendTest {};
 
 }  // namespace kvf::testing
 

@@ -100,7 +100,7 @@ TEST(UcxTest, StartsItsThreadsWithSignalsBlocked) {
   EXPECT_GT(others, 0);
 }
 
-TEST_P(LibraryTest, ListensOnlyOnLoopbackWhateverDevicesTheOperatorNames) {
+TEST_P(NetworkTest, ListensOnlyOnLoopbackWhateverDevicesTheOperatorNames) {
   const ScopedVariable ucx("UCX_NET_DEVICES", "all");
   const ScopedVariable ofi("FI_TCP_IFACE", "absent0");
   Pair pair(GetParam());
@@ -110,7 +110,7 @@ TEST_P(LibraryTest, ListensOnlyOnLoopbackWhateverDevicesTheOperatorNames) {
   EXPECT_TRUE(std::ranges::all_of(sockets, &SocketAddress::loopback));
 }
 
-TEST_P(LibraryTest, WorksOverIpv6) {
+TEST_P(NetworkTest, WorksOverIpv6) {
   if (!Must(SocketAddress::FromHost("::1")).Interface().ok())
     GTEST_SKIP() << "this host has no IPv6";
   Pair pair(GetParam(), {.host = "::1"});
@@ -119,11 +119,12 @@ TEST_P(LibraryTest, WorksOverIpv6) {
     EXPECT_TRUE(socket.ipv6() && socket.loopback());
 
   Node ipv4(GetParam());
-  EXPECT_FALSE(ipv4->Reaches(pair.a->address()));
-  EXPECT_FALSE(pair.a->Reaches(ipv4->address()));
+  const bool joins_families = ipv4->traits().uses_agents_port;
+  EXPECT_EQ(ipv4->Reaches(pair.a->address()), joins_families);
+  EXPECT_EQ(pair.a->Reaches(ipv4->address()), joins_families);
 }
 
-TEST_P(LibraryTest, WorksOnAnotherLoopbackAddress) {
+TEST_P(NetworkTest, WorksOnAnotherLoopbackAddress) {
   Pair pair(GetParam(), {.host = "127.0.0.2"});
   EXPECT_TRUE(pair.CarriesData(1, 1 << 20));
   Node usual(GetParam());
@@ -131,14 +132,14 @@ TEST_P(LibraryTest, WorksOnAnotherLoopbackAddress) {
   EXPECT_TRUE(Carries(pair.a, pair.a.Connect(usual->address()), usual));
 }
 
-TEST_P(LibraryTest, RefusesTcpWhenRdmaIsRequired) {
+TEST_P(NetworkTest, RefusesTcpWhenRdmaIsRequired) {
   const absl::Status status =
       OpenBackend(GetParam(), {.require_rdma = true}).status();
   EXPECT_EQ(CodeOf(status), KVF_UNSUPPORTED);
   EXPECT_TRUE(status.message().starts_with("require_rdma")) << status;
 }
 
-TEST_P(LibraryTest, RefusesAHostThatIsNoAddress) {
+TEST_P(NetworkTest, RefusesAHostThatIsNoAddress) {
   for (const char* host : {"", "localhost", "0.0.0.0", "::"}) {
     EXPECT_EQ(CodeOf(OpenBackend(GetParam(), {.host = host}).status()),
               KVF_INVALID_ARGUMENT)

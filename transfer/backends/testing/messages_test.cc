@@ -76,7 +76,7 @@ TEST_P(BackendTest, ReportsAMessageLongerThanItsReceive) {
   }
 }
 
-TEST_P(LibraryTest, SurvivesAnOversizedControlMessage) {
+TEST_P(NetworkTest, SurvivesAnOversizedControlMessage) {
   Pair pair(GetParam());
   for (const size_t size : {kControlBufferBytes + 1, kMiB}) {
     EXPECT_EQ(pair.Await(pair.a, pair.a.Say(pair.to_b, Pattern(size))), KVF_OK);
@@ -86,7 +86,7 @@ TEST_P(LibraryTest, SurvivesAnOversizedControlMessage) {
 }
 
 // Its receive is then over within the call that posts it.
-TEST_P(LibraryTest, SurvivesAnOversizedControlMessageThatHadToWait) {
+TEST_P(NetworkTest, SurvivesAnOversizedControlMessageThatHadToWait) {
   Node sender(GetParam());
   Node receiver(GetParam(), {}, /*control_receives=*/0);
   const EndpointId endpoint = sender.Connect(receiver->address());
@@ -189,10 +189,10 @@ TEST_P(BackendTest, RefusesAWellSealedAddressOfTheWrongLengthOrRealm) {
   EXPECT_EQ(CodeOf(node->Connect(foreign).status()), KVF_UNSUPPORTED);
 }
 
-std::vector<std::string> Backends(bool only_libraries) {
+std::vector<std::string> Backends(bool only_networks) {
   std::vector<std::string> names;
   for (const BackendDescription& backend : Must(DiscoverBackends())) {
-    if (!only_libraries || !backend.library.empty())
+    if (!only_networks || backend.reaches_other_hosts)
       names.push_back(backend.name);
   }
   return names;
@@ -200,7 +200,7 @@ std::vector<std::string> Backends(bool only_libraries) {
 
 INSTANTIATE_TEST_SUITE_P(, BackendTest, ::testing::ValuesIn(Backends(false)),
                          NameOf);
-INSTANTIATE_TEST_SUITE_P(, LibraryTest, ::testing::ValuesIn(Backends(true)),
+INSTANTIATE_TEST_SUITE_P(, NetworkTest, ::testing::ValuesIn(Backends(true)),
                          NameOf);
 
 }  // namespace

@@ -18,8 +18,17 @@ void MustBeOk(const absl::Status& status) {
 }
 
 Node::Node(const std::string& name, const BackendConfig& config,
-           int control_receives)
-    : backend_(Must(OpenBackend(name, config))) {
+           int control_receives) {
+  BackendConfig own = config;
+  if (Must(DescribeBackend(name)).uses_agents_port) {
+    port_ = Must(Port::Open({config.host}, Authenticator()));
+    own.advertised_port = port_->address().port;
+    callers_ = std::make_unique<BackendCallers>(
+        *port_, [this](UniqueFd& socket, std::string_view introduction) {
+          backend_->Adopt(socket, introduction);
+        });
+  }
+  backend_ = Must(OpenBackend(name, own));
   for (int i = 0; i < control_receives; ++i) AddControlReceive();
 }
 
@@ -61,7 +70,8 @@ void Node::AddControlReceive() {
 
 bool Node::Step() {
   std::vector<BackendEvent> events;
-  const bool moved = backend_->Progress(events);
+  bool moved = port_ && port_->Poll();
+  moved |= backend_->Progress(events);
   for (const BackendEvent& event : events) {
     if (event.kind == BackendEvent::Kind::kEndpointFailed) {
       failed[event.id] = event.status;
@@ -84,9 +94,10 @@ bool DriveUntil(const std::vector<Node*>& nodes,
                 const std::function<bool()>& done, Duration limit) {
   const Time deadline = Clock::now() + limit;
   std::vector<pollfd> waits;
-  waits.reserve(nodes.size());
-  for (Node* node : nodes)
-    waits.push_back({.fd = (*node)->wait_fd(), .events = POLLIN});
+  for (Node* node : nodes) {
+    for (const int fd : {(*node)->wait_fd(), node->port_fd()})
+      waits.push_back({.fd = fd, .events = POLLIN});
+  }
   while (!done()) {
     const auto left =
         std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "transfer/agent/port/backend_callers.h"
 #include "transfer/backends/backend.h"
 #include "transfer/backends/mapping.h"
 #include "transfer/base/time.h"
@@ -54,6 +55,8 @@ class Node {
 
   // Returns whether anything moved.
   bool Step();
+  uint16_t port_number() const { return port_->address().port; }
+  int port_fd() const { return port_ ? port_->wait_fd() : -1; }
 
   std::deque<std::string> messages;
   std::map<OpId, BackendEvent> completed;
@@ -62,6 +65,8 @@ class Node {
 
  private:
   std::vector<Mapping> memory_;
+  std::unique_ptr<Port> port_;  // For a backend that uses one.
+  std::unique_ptr<BackendCallers> callers_;
   std::unique_ptr<Backend> backend_;
   std::map<OpId, BackendBuffer> control_receives_;
   OpId last_op_ = 0;

@@ -12,12 +12,28 @@
 namespace kvf::cuda {
 namespace {
 
-uint64_t StagedChecksum(const CopyJob& job) {
-  return Checksum(job.staging->data() + job.staging_offset, job.length);
+std::byte* Staged(const CopyJob& job) {
+  return job.staging->data() + job.staging_offset;
 }
 
-// Hashing, pinning and unpinning are slow, so none shares the thread that keeps
-// the device fed.
+bool HasHostWork(const CopyJob& job) { return job.with_checksum || job.stage; }
+
+absl::Status BeforeScatter(const CopyJob& job) {
+  if (job.stage && !job.stage->Undo(Staged(job), 0, job.length))
+    return kStageRefused;
+  if (job.with_checksum && Checksum(Staged(job), job.length) != job.checksum)
+    return kChecksumMismatch;
+  return absl::OkStatus();
+}
+
+// Returns the checksum.
+uint64_t AfterGather(const CopyJob& job) {
+  if (job.stage) job.stage->Apply(Staged(job), 0, job.length);
+  return job.with_checksum ? Checksum(Staged(job), job.length) : 0;
+}
+
+// Work on staged bytes, pinning and unpinning are slow, so none shares the
+// thread that keeps the device fed.
 class CudaEngine final : public CopyEngine {
  public:
   CudaEngine(Device device, std::vector<Lane> lanes,
@@ -42,14 +58,14 @@ class CudaEngine final : public CopyEngine {
 
   void Submit(CopyJob job) override {
     auto pending = std::make_unique<PendingJob>(std::move(job), outcomes_);
-    if (!pending->job().with_checksum ||
+    if (!HasHostWork(pending->job()) ||
         pending->job().direction == CopyJob::Direction::kGather) {
       return Copy(std::move(pending));
     }
-    hasher_.Post([this, pending = std::move(pending)]() mutable {
-      if (StagedChecksum(pending->job()) == pending->job().checksum)
-        return Copy(std::move(pending));
-      PendingJob::Finish(std::move(pending), kChecksumMismatch);
+    stager_.Post([this, pending = std::move(pending)]() mutable {
+      absl::Status status = BeforeScatter(pending->job());
+      if (status.ok()) return Copy(std::move(pending));
+      PendingJob::Finish(std::move(pending), std::move(status));
     });
   }
 
@@ -114,12 +130,12 @@ class CudaEngine final : public CopyEngine {
   }
 
   void Copied(std::unique_ptr<PendingJob> pending, absl::Status status) {
-    if (!status.ok() || !pending->job().with_checksum ||
+    if (!status.ok() || !HasHostWork(pending->job()) ||
         pending->job().direction == CopyJob::Direction::kScatter) {
       return PendingJob::Finish(std::move(pending), std::move(status));
     }
-    hasher_.Post([pending = std::move(pending)]() mutable {
-      const uint64_t checksum = StagedChecksum(pending->job());
+    stager_.Post([pending = std::move(pending)]() mutable {
+      const uint64_t checksum = AfterGather(pending->job());
       PendingJob::Finish(std::move(pending), absl::OkStatus(), checksum);
     });
   }
@@ -132,7 +148,7 @@ class CudaEngine final : public CopyEngine {
   FenceWatcher fences_;
   Worker unpinner_{"kvferry-unpin"};
   Worker pinner_{"kvferry-pin"};
-  Worker hasher_{"kvferry-hash"};
+  Worker stager_{"kvferry-stage"};
   Worker feeder_{"kvferry-cuda", [this] {
                    return copier_ ? copier_->Advance()
                                   : Worker::Watch::kNothing;

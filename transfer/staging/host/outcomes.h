@@ -14,6 +14,8 @@ namespace kvf {
 // Made in advance, so that reporting them needs no heap.
 inline const absl::Status& kChecksumMismatch = *new absl::Status(
     Error(KVF_CORRUPTED, "a chunk does not match its checksum"));
+inline const absl::Status& kStageRefused = *new absl::Status(Error(
+    KVF_CORRUPTED, "a chunk was changed on its way, and does not decrypt"));
 inline const absl::Status& kOutOfHeap = *new absl::Status(
     Error(KVF_RESOURCE_EXHAUSTED, "out of memory while copying"));
 

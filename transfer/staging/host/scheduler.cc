@@ -1,6 +1,7 @@
 #include "transfer/staging/host/scheduler.h"
 
 #include <algorithm>
+#include <atomic>
 #include <utility>
 
 #include "transfer/staging/host/copy.h"
@@ -10,6 +11,7 @@ namespace kvf {
 namespace {
 
 constexpr uint64_t kPieceBytes = 256 << 10;
+static_assert(kPieceBytes % kStagePieceBytes == 0);
 constexpr uint64_t kTurnBytes = 16 * kPieceBytes;
 // A smaller job stays in the cache, where its reader finds it sooner.
 constexpr uint64_t kSmallestStreamedJob = 256 << 10;
@@ -20,7 +22,7 @@ bool Gathers(const CopyJob& job) {
 }
 
 bool IsLargeHandOver(const CopyJob& job) {
-  return Gathers(job) && job.staging_is_shared &&
+  return Gathers(job) && job.staging_is_shared && !job.stage &&
          job.length >= kSmallestStreamedJob;
 }
 
@@ -29,6 +31,24 @@ Stores StoresFor(const CopyJob& job, StoreChooser& chooser) {
   // A transport reads private staging from this same core, so it stays cached.
   return Gathers(job) || job.length < kSmallestStreamedJob ? Stores::kCached
                                                            : Stores::kStreaming;
+}
+
+// Returns false at the first piece that the stage refuses.
+bool CopyThroughStage(const CopyJob& job, uint64_t offset, uint64_t length,
+                      Stores stores) {
+  std::byte* chunk = job.staging->data() + job.staging_offset;
+  for (uint64_t at = offset; at < offset + length; at += kStagePieceBytes) {
+    const uint64_t piece = std::min(kStagePieceBytes, offset + length - at);
+    if (Gathers(job)) {
+      Gather(*job.list, job.position + at, piece, chunk + at);
+      job.stage->Apply(chunk, at, piece);
+    } else if (job.stage->Undo(chunk, at, piece)) {
+      Scatter(*job.list, job.position + at, piece, chunk + at, stores);
+    } else {
+      return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
@@ -44,12 +64,16 @@ struct Scheduler::Task {
   uint64_t completed = 0;
   // A hash takes its bytes in order, so its pieces run one at a time.
   bool hashing = false;
+  std::atomic<bool> refused = false;  // By its stage.
 };
 
 void Scheduler::Piece::Run() const {
   const CopyJob& job = task_->job;
   std::byte* staging = job.staging->data() + job.staging_offset + offset_;
-  if (Gathers(job)) {
+  if (job.stage) {
+    if (!CopyThroughStage(job, offset_, length_, task_->stores))
+      task_->refused = true;
+  } else if (Gathers(job)) {
     Gather(*job.list, job.position + offset_, length_, staging, task_->stores,
            task_->hashing ? &task_->hash : nullptr);
   } else if (task_->hashing) {
@@ -118,6 +142,7 @@ std::optional<CopyDone> Scheduler::Complete(const Piece& piece) {
     }
     done.status = kChecksumMismatch;
   }
+  if (task.refused) done.status = kStageRefused;
   done.finished = Clock::now();
   if (IsLargeHandOver(task.job)) {
     chooser_.Record(task.stores, ToSeconds(done.finished - done.started) /
