@@ -183,9 +183,7 @@ kvf_error* kvf_agent_open(const kvf_option* options, size_t option_count,
     auto resources =
         std::make_unique<AgentResources>(object->node->agent().engine());
     object->resources = resources.get();
-    object->node->Start(
-        std::move(resources),
-        [engine = &object->node->agent().engine()] { return engine->Stats(); });
+    object->node->Start(std::move(resources));
     agent->id = Publish(std::move(object));
     return absl::OkStatus();
   });
@@ -202,6 +200,13 @@ kvf_error* kvf_agent_close(kvf_agent agent) {
     for (const auto& [kind, id] : found->children)
       FindHandle(kind, id, true).IgnoreError();
     return absl::OkStatus();
+  });
+}
+
+kvf_error* kvf_agent_drain(kvf_agent agent, double wait, int32_t* drained) {
+  return Guard([&]() -> absl::Status {
+    KVF_ASSIGN_OR_RETURN(const auto found, Find<AgentObject>(agent.id));
+    return found->node->Drain(wait, drained);
   });
 }
 

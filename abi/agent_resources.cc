@@ -23,6 +23,7 @@ absl::Status AgentResources::OpenGrant(
   grants_[grant].grant = std::make_unique<StandingGrant>(
       engine_.receiver(), engine_.reactor(), token, std::move(ranges),
       std::move(ready));
+  if (drain_.begun()) grants_[grant].grant->Drain(drain_.refusal());
   return absl::OkStatus();
 }
 
@@ -36,9 +37,10 @@ StandingGrant* AgentResources::FindGrant(uint64_t grant) {
 WriteId AgentResources::Write(uint64_t peer, std::vector<uint64_t> regions,
                               WriteRequest request) {
   const auto target = peers_.find(peer);
-  const absl::Status usable =
-      target == peers_.end() ? Error(KVF_CANCELLED, "the peer was released")
-                             : CheckRegions(regions);
+  absl::Status usable = target == peers_.end()
+                            ? Error(KVF_CANCELLED, "the peer was released")
+                            : CheckRegions(regions);
+  usable.Update(drain_.refusal());
   if (!usable.ok()) {
     request.ready = nullptr;
     request.done({.status = usable});
@@ -82,9 +84,21 @@ void AgentResources::Release(uint64_t handle, Task released) {
   CountDown({waiter});
 }
 
+kvf_stats AgentResources::Stats() const {
+  kvf_stats stats = engine_.Stats();
+  stats.draining = drain_.begun() ? 1 : 0;
+  return stats;
+}
+
+void AgentResources::BeginDrain() {
+  if (!drain_.Begin()) return;
+  for (auto& [id, grant] : grants_) grant.grant->Drain(drain_.refusal());
+}
+
 void AgentResources::Shutdown(const absl::Status& cause) {
-  closed_ = cause;
-  for (auto& [id, grant] : grants_) CloseGrant(id, grant, cause);
+  closed_ = Retryable(cause);
+  for (auto& [id, grant] : grants_) CloseGrant(id, grant, closed_);
+  engine_.sender().CancelAll(closed_);
 }
 
 void AgentResources::CountDown(const Waiters& waiters) {

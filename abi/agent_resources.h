@@ -7,7 +7,8 @@
 #include <set>
 #include <vector>
 
-#include "transfer/agent/agent.h"
+#include "abi/node.h"
+#include "transfer/agent/drain.h"
 #include "transfer/agent/write/standing_grant.h"
 #include "transfer/base/hash_map.h"
 
@@ -16,9 +17,9 @@ namespace kvf {
 // What callers have opened on a bare agent, and which work uses which of it, so
 // that a release can stop that work and wait for it. Regions, peers and grants
 // go by their handles. Loop thread only.
-class AgentResources final : public LoopService {
+class AgentResources final : public NodeService {
  public:
-  explicit AgentResources(Engine& engine) : engine_(engine) {}
+  explicit AgentResources(Engine& engine) : engine_(engine), drain_(engine) {}
 
   void AddRegion(uint64_t region) { regions_.insert(region); }
   absl::Status AddPeer(uint64_t peer, std::string_view info);
@@ -34,6 +35,9 @@ class AgentResources final : public LoopService {
   // Ends the region, peer or grant, and all that uses it. `released` runs when
   // none of that can touch memory any more.
   void Release(uint64_t handle, Task released);
+  kvf_stats Stats() const override;
+  void BeginDrain() override;
+  bool SettleDrain() override { return writes_.empty() && drain_.Settle(); }
   void Shutdown(const absl::Status& cause) override;
 
  private:
@@ -65,6 +69,7 @@ class AgentResources final : public LoopService {
   std::map<uint64_t, Grant> grants_;
   std::map<uint64_t, LiveWrite> writes_;
   uint64_t last_write_ = 0;
+  Drain drain_;
   absl::Status closed_;
 };
 

@@ -1,6 +1,7 @@
 #ifndef KVFERRY_ABI_NODE_H_
 #define KVFERRY_ABI_NODE_H_
 
+#include <condition_variable>
 #include <functional>
 #include <memory>
 #include <mutex>
@@ -13,9 +14,19 @@
 
 namespace kvf {
 
+// What an agent or a transceiver keeps on its loop. Loop thread only.
+class NodeService : public LoopService {
+ public:
+  virtual kvf_stats Stats() const = 0;
+  // Refuses new work from now on.
+  virtual void BeginDrain() = 0;
+  // As Drain::Settle: whether a close would now lose nothing.
+  virtual bool SettleDrain() = 0;
+};
+
 // What agents and transceivers have in common behind their handles. Their ops
 // share it, and may outlive the close. Thread-safe, except where said.
-class Node {
+class Node final : public MetricsServer::Source {
  public:
   // Work that a caller awaits the outcome of.
   class Work {
@@ -32,9 +43,9 @@ class Node {
 
   // Before the start.
   void set_position(RankPosition position) { metrics_.set_position(position); }
-  // `stats` is called on the loop.
-  void Start(std::unique_ptr<LoopService> service,
-             std::function<kvf_stats()> stats);
+  void Start(std::unique_ptr<NodeService> service);
+  // See kvf_transceiver_drain. A close ends the wait.
+  absl::Status Drain(double wait, int32_t* drained);
   void Close();
 
   Agent& agent() const { return *agent_; }
@@ -50,13 +61,32 @@ class Node {
   }
 
  private:
-  absl::StatusOr<std::string> MetricsText() const;
-  void AbandonAllWork(const absl::Status& cause) noexcept;
+  class WatchedService;
 
-  std::mutex mutex_;
+  absl::Status failure() const override;
+  bool draining() const override;
+  absl::Status AskLoop(
+      std::function<void(MetricsServer::Snapshot)> then) override;
+
+  // These two are for the loop.
+  MetricsServer::Snapshot TakeSnapshot() const;
+  void WatchDrain();
+  void OnFailure(const absl::Status& cause) noexcept;
+
+  mutable std::mutex mutex_;  // It guards the next six.
   HashMap<const Work*, std::shared_ptr<Work>> work_;
+  std::condition_variable drain_changed_;
+  bool draining_ = false;
+  bool drained_ = false;  // Only the loop writes it.
+  bool closed_ = false;
+  absl::Status failure_;
+
+  // These four are for the loop.
   Metrics metrics_;
-  std::function<kvf_stats()> stats_;
+  NodeService* service_ = nullptr;
+  bool watches_drain_ = false;
+  bool closing_ = false;
+
   std::unique_ptr<Agent> agent_;
   std::unique_ptr<MetricsServer> server_;  // Optional.
 };

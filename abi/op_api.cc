@@ -26,7 +26,9 @@ kvf_result ResultOf(const Op& op, const Outcome& outcome) {
           .planning_seconds = ToSeconds(timings.planning),
           .gather_seconds = ToSeconds(timings.gather),
           .wire_seconds = ToSeconds(timings.wire),
-          .scatter_seconds = ToSeconds(timings.scatter)};
+          .scatter_seconds = ToSeconds(timings.scatter),
+          .retryable = IsRetryable(outcome.status) ? 1 : 0,
+          .encrypted = outcome.encrypted ? 1 : 0};
 }
 
 void Cancel(const std::shared_ptr<Op>& op, const absl::Status& cause) {

@@ -1,7 +1,7 @@
 // The C functions for transceivers and their sessions.
 #include <atomic>
 #include <cstring>
-#include <set>
+#include <map>
 
 #include "abi/boundary.h"
 #include "abi/op.h"
@@ -16,7 +16,7 @@ using namespace kvf;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-class Rank final : public LoopService {
+class Rank final : public NodeService {
  public:
   Rank(Engine& engine, std::unique_ptr<Plane> plane,
        std::shared_ptr<const Cache> cache)
@@ -26,6 +26,9 @@ class Rank final : public LoopService {
 
   Transceiver& transceiver() { return transceiver_; }
 
+  kvf_stats Stats() const override { return transceiver_.Stats(); }
+  void BeginDrain() override { transceiver_.BeginDrain(); }
+  bool SettleDrain() override { return transceiver_.SettleDrain(); }
   bool Poll() override { return transceiver_.Poll(); }
   int wait_fd() const override { return plane_->wait_fd(); }
   bool needs_poll() const override { return plane_->needs_poll(); }
@@ -46,6 +49,7 @@ struct TransceiverObject {
   std::shared_ptr<const Cache> cache;
   std::string address;
   std::shared_ptr<Node> node;
+  Incarnation incarnation = 0;
   // In the agent's service, so for its loop only.
   Transceiver* transceiver = nullptr;
   std::atomic<bool> known_writable = false;
@@ -96,20 +100,25 @@ absl::StatusOr<std::string> ReadAddress(const char* text) {
   return peer.ToString();
 }
 
-absl::StatusOr<std::vector<std::string>> ReadPeers(
-    const kvf_receive_args& args) {
+absl::Status ReadPeers(const kvf_receive_args& args, ReceiveSpec& spec) {
   if (args.peer_count == 0 || args.peer_count > kMaxPeers)
     return Invalid("peers lists 1 to ", kMaxPeers, " addresses, not ",
                    args.peer_count);
   KVF_ASSIGN_OR_RETURN(const auto given,
                        ArrayOf(args.peers, args.peer_count, "peers"));
-  std::set<std::string> peers;
-  for (const char* text : given) {
-    KVF_ASSIGN_OR_RETURN(std::string peer, ReadAddress(text));
-    if (!peers.insert(std::move(peer)).second)
-      return Invalid("peers lists ", Quoted(text), " twice");
+  std::map<std::string, Incarnation> peers;
+  for (size_t i = 0; i < given.size(); ++i) {
+    KVF_ASSIGN_OR_RETURN(std::string peer, ReadAddress(given[i]));
+    const Incarnation offered_by =
+        args.incarnations != nullptr ? args.incarnations[i] : 0;
+    if (!peers.emplace(std::move(peer), offered_by).second)
+      return Invalid("peers lists ", Quoted(given[i]), " twice");
   }
-  return std::vector(peers.begin(), peers.end());
+  for (const auto& [peer, offered_by] : peers) {
+    spec.peers.push_back(peer);
+    spec.incarnations.push_back(offered_by);
+  }
+  return absl::OkStatus();
 }
 
 // What sends and receives have in common.
@@ -178,8 +187,9 @@ kvf_error* kvf_transceiver_open(const kvf_cache* cache,
         std::make_unique<Rank>(object->node->agent().engine(),
                                std::move(listening.plane), object->cache);
     object->transceiver = &rank->transceiver();
-    object->node->Start(std::move(rank),
-                        [rank = object->transceiver] { return rank->Stats(); });
+    object->incarnation =
+        object->node->agent().engine().identity().info.incarnation;
+    object->node->Start(std::move(rank));
     transceiver->id = Publish(std::move(object));
     return absl::OkStatus();
   });
@@ -194,6 +204,15 @@ kvf_error* kvf_transceiver_close(kvf_transceiver transceiver) {
   });
 }
 
+kvf_error* kvf_transceiver_drain(kvf_transceiver transceiver, double wait,
+                                 int32_t* drained) {
+  return Guard([&]() -> absl::Status {
+    KVF_ASSIGN_OR_RETURN(const auto found,
+                         Find<TransceiverObject>(transceiver.id));
+    return found->node->Drain(wait, drained);
+  });
+}
+
 kvf_error* kvf_transceiver_address(kvf_transceiver transceiver,
                                    const char** address) {
   return Guard([&]() -> absl::Status {
@@ -201,6 +220,17 @@ kvf_error* kvf_transceiver_address(kvf_transceiver transceiver,
                          Find<TransceiverObject>(transceiver.id));
     KVF_RETURN_IF_ERROR(NotNull(address, "address"));
     *address = found->address.c_str();
+    return absl::OkStatus();
+  });
+}
+
+kvf_error* kvf_transceiver_incarnation(kvf_transceiver transceiver,
+                                       uint64_t* incarnation) {
+  return Guard([&]() -> absl::Status {
+    KVF_ASSIGN_OR_RETURN(const auto found,
+                         Find<TransceiverObject>(transceiver.id));
+    KVF_RETURN_IF_ERROR(NotNull(incarnation, "incarnation"));
+    *incarnation = found->incarnation;
     return absl::OkStatus();
   });
 }
@@ -338,7 +368,7 @@ kvf_error* kvf_receive(kvf_transceiver transceiver,
     ReceiveSpec spec;
     KVF_ASSIGN_OR_RETURN(const auto created,
                          BeginSession(*found, given, OpKind::kReceive, spec));
-    KVF_ASSIGN_OR_RETURN(spec.peers, ReadPeers(given));
+    KVF_RETURN_IF_ERROR(ReadPeers(given, spec));
     KVF_ASSIGN_OR_RETURN(spec.ready, found->node->agent().MakeFence(
                                          found->cache->memory(), given.ready));
     spec.on_layers = [created](std::span<const uint32_t> layers) {

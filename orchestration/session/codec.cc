@@ -112,6 +112,7 @@ void Put(const RequestData& request, pb::RequestData* out) {
   out->set_tokens(request.tokens);
   out->set_timeout_us(ToMicroseconds(request.timeout));
   out->set_awaited(request.awaited);
+  out->set_inherited_age_us(ToMicroseconds(request.inherited_age));
   for (const Part& part : request.parts) {
     pb::Part& entry = *out->add_parts();
     entry.set_group(part.group);
@@ -129,7 +130,8 @@ absl::StatusOr<RequestData> Get(const pb::RequestData& in) {
   RequestData request{.ranks = in.ranks(),
                       .tokens = in.tokens(),
                       .timeout = FromMicroseconds(in.timeout_us()),
-                      .awaited = in.awaited()};
+                      .awaited = in.awaited(),
+                      .inherited_age = FromMicroseconds(in.inherited_age_us())};
   KVF_ASSIGN_OR_RETURN(request.attempt, Get(in.attempt()));
   if (in.token().size() != request.token.size() || in.ranks() > kMaxPeers ||
       request.attempt.place >= in.ranks() ||

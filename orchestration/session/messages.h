@@ -37,6 +37,9 @@ struct RequestData {
   // aux.
   bool awaited = false;
   std::vector<Part> parts;
+  // How long ago the receive began, if it began with an earlier process at this
+  // address in mind. Otherwise 0.
+  Duration inherited_age{};
 };
 
 // KV_AGENT_RESULT if a write failed, and otherwise CANCEL_SESSION.

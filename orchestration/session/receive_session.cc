@@ -27,6 +27,11 @@ auto AuxRank(const RankLayout& sender) {
   return std::pair(sender.pp_size - 1 - sender.pp_rank, sender.tp_rank);
 }
 
+absl::Status Restarted(const Contact& contact) {
+  return Error(KVF_PEER_LOST, "peer ", contact.address(),
+               ": it has restarted, and its offers died with it");
+}
+
 }  // namespace
 
 ReceiveSession::ReceiveSession(Engine& engine, MessageRouter& router,
@@ -38,6 +43,7 @@ ReceiveSession::ReceiveSession(Engine& engine, MessageRouter& router,
       ended_(std::move(ended)),
       attempt_{spec_.id, engine.NewId(), spec_.blocks.cache().layout().place(),
                engine.options().instance},
+      started_(engine.now()),
       account_(engine.now()),
       timer_(engine.reactor(), [this] { OnTimer(); }) {}
 
@@ -59,7 +65,8 @@ void ReceiveSession::Start(std::vector<std::shared_ptr<Contact>> contacts,
           OnContactChanged(source, refusal);
         });
     status.Update(source.contact->Use());
-    source.registration = source.contact->registration();
+    if (!spec_.incarnations.empty()) source.offered_by = spec_.incarnations[i];
+    status.Update(TakeRegistration(source));
     if (source.registration) continue;
     const Duration patience = engine_.options().peer_timeout;
     WantRegistration(
@@ -173,7 +180,9 @@ void ReceiveSession::OnContactChanged(Source& source,
   } else if (planned) {
     // A mere break means nothing now: pings show whether the peer lives.
     if (source.contact->registration()) OnRegisteredAgain(source);
-  } else if ((source.registration = source.contact->registration())) {
+  } else if (const absl::Status gone = TakeRegistration(source); !gone.ok()) {
+    End(gone);
+  } else if (source.registration) {
     source.register_by = kNever;
     PlanIfAllRegistered();
   } else {
@@ -183,6 +192,23 @@ void ReceiveSession::OnContactChanged(Source& source,
   }
 }
 
+absl::Status ReceiveSession::TakeRegistration(Source& source) {
+  source.registration = source.contact->registration();
+  if (!source.registration) return absl::OkStatus();
+  const Incarnation met = source.registration->incarnation;
+  if (source.first_met == 0) source.first_met = met;
+  if (source.offered_by == 0 || source.offered_by == met)
+    return absl::OkStatus();
+  source.registration = nullptr;
+  if (std::exchange(source.doubted, true)) return Restarted(*source.contact);
+  // It may be the registration that is out of date, and not the offer. The
+  // contact's other listeners have yet to see it.
+  engine_.reactor().Defer([contact = std::weak_ptr(source.contact)] {
+    if (const auto alive = contact.lock()) alive->Doubt();
+  });
+  return absl::OkStatus();
+}
+
 void ReceiveSession::OnRegisteredAgain(Source& source) {
   const std::shared_ptr<const Registration>& fresh =
       source.contact->registration();
@@ -190,10 +216,9 @@ void ReceiveSession::OnRegisteredAgain(Source& source) {
     if (source.register_by != kNever) End(source.unreachable);
     return;
   }
-  if (source.answered || fresh->layout != source.registration->layout) {
-    return End(Error(KVF_PEER_LOST, "peer ", source.contact->address(),
-                     ": it has restarted"));
-  }
+  if (source.answered || source.offered_by != 0 ||
+      fresh->layout != source.registration->layout)
+    return End(Restarted(*source.contact));
   source.registration = fresh;
   source.register_by = kNever;
   source.watch = nullptr;
@@ -204,6 +229,8 @@ void ReceiveSession::OnLost(Source& source, const absl::Status& cause) {
   const absl::Status lost = Annotate(cause, "while waiting for the sender");
   if (source.answered) return End(lost);
   source.contact->Doubt();
+  // No successor could serve it.
+  if (source.offered_by != 0) return End(lost);
   WantRegistration(source,
                    std::min(source.asked_at + engine_.options().peer_timeout,
                             engine_.now() + kRestartGrace),
@@ -269,6 +296,9 @@ void ReceiveSession::Ask(Source& source) {
                       spec_.deadline - engine_.now(),
                       source.awaited,
                       source.tiling.parts()};
+  if (source.offered_by == 0 &&
+      source.registration->incarnation != source.first_met)
+    request.inherited_age = engine_.now() - started_;
   // Whoever is at the address may hear that nothing is wanted of it.
   source.request = source.contact->Post(
       source.awaited ? source.registration->incarnation : 0, std::move(request),

@@ -39,6 +39,10 @@ class ReceiveSession final : public Session, private GrantOwner {
     std::shared_ptr<Contact> contact;
     uint64_t listener = 0;
     std::shared_ptr<const Registration> registration;
+    Incarnation offered_by = 0;  // If the caller knows.
+    Incarnation first_met = 0;
+    // Any later registration answers a question that was put after the offer.
+    bool doubted = false;
     // Set while a registration is wanted, with the failure if none comes.
     Time register_by = kNever;
     absl::Status unreachable;
@@ -63,6 +67,8 @@ class ReceiveSession final : public Session, private GrantOwner {
 
   Source* FindAwaited(Incarnation sender);
   void OnContactChanged(Source& source, const absl::Status& refusal);
+  // Before planning. Fails if the process that made the offer has gone.
+  absl::Status TakeRegistration(Source& source);
   void OnRegisteredAgain(Source& source);
   void OnLost(Source& source, const absl::Status& cause);
   void WantRegistration(Source& source, Time by, absl::Status otherwise);
@@ -80,6 +86,7 @@ class ReceiveSession final : public Session, private GrantOwner {
   ReceiveSpec spec_;
   std::function<void(const absl::Status&)> ended_;
   Attempt attempt_;
+  Time started_;
   SessionAccount account_;
   std::vector<Source> sources_;
   std::optional<Token> token_;  // Set while the grant is open.

@@ -13,6 +13,8 @@ namespace {
 
 // No peer can make a request wait longer than this for its send.
 constexpr Duration kLongestOrphanLife = std::chrono::hours(1);
+// For a caller that began to receive just as it restarted the sender.
+constexpr Duration kSuccessorGrace = std::chrono::milliseconds(500);
 
 }  // namespace
 
@@ -70,7 +72,7 @@ void SendSession::OnRequest(Incarnation caller, Peer* peer, RequestData request,
     deadline_ =
         std::max(deadline_,
                  engine_.now() + std::min(request.timeout, kLongestOrphanLife));
-    timer_.Set(deadline_);
+    timer_.Set(std::min(deadline_, offer_due_));
   }
   if (repeated) return;
 
@@ -83,6 +85,12 @@ void SendSession::OnRequest(Incarnation caller, Peer* peer, RequestData request,
 
   requester.request = std::move(request);
   if (offered()) Begin(requester);
+}
+
+void SendSession::NoteRequestOfPredecessor() {
+  if (outcome_ || offered()) return;
+  offer_due_ = std::min(offer_due_, engine_.now() + kSuccessorGrace);
+  timer_.SetNoLaterThan(offer_due_);
 }
 
 void SendSession::OnFailure(Incarnation caller, const SessionFailure& failure) {
@@ -254,6 +262,10 @@ void SendSession::Settle(Requester& requester) {
 }
 
 void SendSession::OnDeadline() {
+  if (!offered() && engine_.now() >= offer_due_)
+    return End(Error(KVF_PEER_LOST,
+                     "it has restarted since the receive began, and its "
+                     "offers died with it"));
   if (!offered())
     return End(Error(
         KVF_DEADLINE_EXCEEDED,

@@ -35,6 +35,9 @@ class SendSession final : public Session {
   // `peer` is null only if the request is not awaited.
   void OnRequest(Incarnation caller, Peer* peer, RequestData request,
                  size_t encoded_bytes);
+  // A request for it was made of an earlier process, before this one began.
+  // Unless it is offered very soon, the offer is taken to have died there.
+  void NoteRequestOfPredecessor();
   void OnFailure(Incarnation caller, const SessionFailure& failure);
   void Cancel(const absl::Status& cause) override { End(cause); }
   void Extend(Time deadline) override;
@@ -98,6 +101,7 @@ class SendSession final : public Session {
   uint64_t last_write_ = 0;
 
   Time deadline_ = Time::min();
+  Time offer_due_ = kNever;
   Reactor::Timer timer_;
   std::optional<absl::Status> outcome_;
   bool reporting_ = false;

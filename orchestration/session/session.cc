@@ -37,6 +37,10 @@ void SessionAccount::NoteReady(Time since, Time now) {
 void SessionAccount::Add(const Outcome& write, Time now) {
   NoteBusy(now - write.timings.total, now);
   outcome_.bytes += write.bytes;
+  if (write.status.ok()) {
+    const bool first = !std::exchange(has_landed_write_, true);
+    outcome_.encrypted = write.encrypted && (first || outcome_.encrypted);
+  }
   outcome_.timings.AddStages(write.timings);
   if (outcome_.transport == write.transport) return;
   const std::vector<std::string_view> named =
@@ -57,8 +61,10 @@ Outcome SessionAccount::Close(const char* verb, const std::string& id,
           " bytes over ", outcome_.transport, " in ",
           Describe(outcome_.timings));
   } else {
-    Log(CodeOf(status) == KVF_CANCELLED ? KVF_LOG_INFO : KVF_LOG_WARNING, verb,
-        " ", Quoted(id), " failed: ", status.message());
+    const bool asked_for =
+        CodeOf(status) == KVF_CANCELLED || CodeOf(status) == KVF_DRAINING;
+    Log(asked_for ? KVF_LOG_INFO : KVF_LOG_WARNING, verb, " ", Quoted(id),
+        " failed: ", status.message());
   }
   outcome_.status = std::move(status);
   return std::move(outcome_);

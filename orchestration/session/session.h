@@ -43,6 +43,8 @@ struct ReceiveSpec : SessionSpec {
   std::shared_ptr<Fence> ready;
   // Told of each layer once all of it has landed. Optional.
   std::function<void(std::span<const uint32_t>)> on_layers;
+  // Empty, or for each of `peers` the incarnation that made the offer, or 0.
+  std::vector<uint64_t> incarnations;
 };
 
 // Valid until its outcome has been reported.
@@ -73,6 +75,7 @@ class SessionAccount {
   Time started_;
   // Disjoint and in order. All other time went on waiting for the other side.
   absl::InlinedVector<std::pair<Time, Time>, 2> busy_;
+  bool has_landed_write_ = false;
   Outcome outcome_;
 };
 

@@ -28,7 +28,9 @@ Transceiver::Transceiver(Engine& engine, Plane& plane, const RankLayout& layout)
     : engine_(engine),
       router_(engine, plane, layout),
       sent_(engine.reactor(), TombstoneLife(engine_.options())),
-      received_(engine.reactor(), TombstoneLife(engine_.options())) {}
+      received_(engine.reactor(), TombstoneLife(engine_.options())),
+      started_(engine.now()),
+      drain_(engine) {}
 
 SendSession* Transceiver::Send(SendSpec spec, std::optional<Slice> first) {
   const auto live = sends_.find(spec.id);
@@ -56,8 +58,8 @@ Session* Transceiver::Receive(ReceiveSpec spec) {
                                 : receives_.contains(id)
                                     ? Reused(id)
                                     : Foregone(id, received_);
-  // A reused id must not disturb its first use. An early cancel must reach the
-  // senders.
+  // A reused id must not disturb its first use. An early cancel, or a drain's
+  // refusal, must reach the senders.
   if (CodeOf(foregone) == KVF_ID_REUSED || !room.ok() || !closed_.ok()) {
     spec.ready = nullptr;
     spec.done(SessionAccount(engine_.now())
@@ -81,10 +83,10 @@ Session* Transceiver::Receive(ReceiveSpec spec) {
 
 Session* Transceiver::StartProbe(const std::string& address, Time deadline,
                                  OutcomeCallback done) {
-  if (const absl::Status room =
-          closed_.ok() ? MakeRoomForContacts({address}) : closed_;
-      !room.ok()) {
-    done({.status = room});
+  absl::Status refusal = closed_.ok() ? drain_.refusal() : closed_;
+  if (refusal.ok()) refusal = MakeRoomForContacts({address});
+  if (!refusal.ok()) {
+    done({.status = refusal});
     return nullptr;
   }
   const uint64_t key = ++last_probe_;
@@ -108,11 +110,18 @@ void Transceiver::Cancel(const std::string& id, const absl::Status& cause) {
   }
 }
 
+void Transceiver::BeginDrain() {
+  if (!drain_.Begin()) return;
+  for (const auto& [id, session] : sends_) {
+    if (!session->offered()) session->Cancel(drain_.refusal());
+  }
+}
+
 void Transceiver::Shutdown(const absl::Status& cause) {
-  closed_ = cause;
-  for (const auto& [id, session] : sends_) session->Cancel(cause);
-  for (const auto& [id, session] : receives_) session->Cancel(cause);
-  for (const auto& [key, probe] : probes_) probe->Cancel(cause);
+  closed_ = Retryable(cause);
+  for (const auto& [id, session] : sends_) session->Cancel(closed_);
+  for (const auto& [id, session] : receives_) session->Cancel(closed_);
+  for (const auto& [key, probe] : probes_) probe->Cancel(closed_);
 }
 
 kvf_stats Transceiver::Stats() const {
@@ -120,6 +129,7 @@ kvf_stats Transceiver::Stats() const {
   stats.live_sessions = sends_.size() - orphans_ + receives_.size();
   stats.orphaned_requests = orphans_;
   stats.tombstones = sent_.size() + received_.size();
+  stats.draining = drain_.begun() ? 1 : 0;
   return stats;
 }
 
@@ -205,6 +215,7 @@ void Transceiver::OnRequest(Incarnation caller, RequestData request,
     refusal = stone->cause.ok() ? Reused(id) : stone->cause;
   }
   const bool orphan = live == sends_.end() || !live->second->offered();
+  if (refusal.ok() && orphan) refusal = drain_.refusal();
   if (refusal.ok() && orphan &&
       (live == sends_.end() || !live->second->Knows(request.attempt)))
     refusal = CheckOrphanRoom();
@@ -213,6 +224,8 @@ void Transceiver::OnRequest(Incarnation caller, RequestData request,
 
   SendSession& session = SendSessionFor(id);
   const size_t held = session.request_bytes();
+  if (request.inherited_age > engine_.now() - started_)
+    session.NoteRequestOfPredecessor();
   session.OnRequest(caller, engine_.peers().Find(caller), std::move(request),
                     encoded_bytes);
   if (orphan) orphan_bytes_ += session.request_bytes() - held;
@@ -283,7 +296,8 @@ std::shared_ptr<Contact> Transceiver::ContactFor(const std::string& address) {
 absl::Status Transceiver::Foregone(const std::string& id,
                                    Tombstones& tombstones) {
   Tombstones::Stone* stone = tombstones.Find(id);
-  if (!closed_.ok() || stone == nullptr) return closed_;
+  if (!closed_.ok()) return closed_;
+  if (stone == nullptr) return drain_.refusal();
   return std::exchange(stone->claimed, true) ? Reused(id) : stone->cause;
 }
 

@@ -11,6 +11,7 @@
 #include "orchestration/session/receive_session.h"
 #include "orchestration/session/send_session.h"
 #include "orchestration/session/tombstones.h"
+#include "transfer/agent/drain.h"
 
 namespace kvf {
 
@@ -29,7 +30,12 @@ class Transceiver final : private Plane::Handler {
   void Cancel(const std::string& id, const absl::Status& cause);
 
   bool Poll() { return router_.plane().Poll(*this); }
-  // Cancels every session, and refuses new ones.
+  // Refuses new sessions, and the requests that wait for one. Those that have
+  // been offered or asked for go on, with any peer.
+  void BeginDrain();
+  // As Drain::Settle: whether a close would now lose nothing.
+  bool SettleDrain() { return flushed() && drain_.Settle(); }
+  // Cancels every session, retryably, and refuses new ones.
   void Shutdown(const absl::Status& cause);
   bool flushed() {
     return sends_.empty() && receives_.empty() && probes_.empty() &&
@@ -68,6 +74,8 @@ class Transceiver final : private Plane::Handler {
   Tombstones received_;
   size_t orphans_ = 0;
   size_t orphan_bytes_ = 0;
+  Time started_;
+  Drain drain_;
   absl::Status closed_;
 };
 

@@ -87,6 +87,8 @@ int main(void) {
   MEMBER(kvf_result, gather_seconds, 88, 8);
   MEMBER(kvf_result, wire_seconds, 96, 8);
   MEMBER(kvf_result, scatter_seconds, 104, 8);
+  MEMBER(kvf_result, retryable, 112, 4);
+  MEMBER(kvf_result, encrypted, 116, 4);
 
   GROWS(kvf_stats, 176);
   MEMBER(kvf_stats, size, 0, 8);
@@ -111,6 +113,11 @@ int main(void) {
   MEMBER(kvf_stats, writes_resumed, 152, 8);
   MEMBER(kvf_stats, rdma_fallbacks, 160, 8);
   MEMBER(kvf_stats, numa_bindings_denied, 168, 8);
+  MEMBER(kvf_stats, strangers_dropped, 176, 8);
+  MEMBER(kvf_stats, unencrypted_peers, 184, 8);
+  MEMBER(kvf_stats, secret_changes, 192, 8);
+  MEMBER(kvf_stats, strangers, 200, 8);
+  MEMBER(kvf_stats, draining, 208, 8);
 
   FIXED(kvf_span, 24);
   MEMBER(kvf_span, region, 0, 8);
@@ -223,6 +230,7 @@ int main(void) {
   MEMBER(kvf_receive_args, tokens, 48, 8);
   MEMBER(kvf_receive_args, ready, 56, 16);
   MEMBER(kvf_receive_args, timeout, 72, 8);
+  MEMBER(kvf_receive_args, incarnations, 80, 8);
 
   CONSTANT(KVF_OK, 0);
   CONSTANT(KVF_CANCELLED, 1);
@@ -242,6 +250,7 @@ int main(void) {
   CONSTANT(KVF_CORRUPTED, 15);
   CONSTANT(KVF_UNAUTHENTICATED, 16);
   CONSTANT(KVF_WRONG_VERSION, 17);
+  CONSTANT(KVF_DRAINING, 18);
   CONSTANT(KVF_MEMORY_HOST, 0);
   CONSTANT(KVF_MEMORY_CUDA, 1);
   CONSTANT(KVF_READY_NOW, 0);

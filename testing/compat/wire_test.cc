@@ -206,6 +206,11 @@ std::map<std::string, Sample> Samples() {
                              seconds(5),
                              true,
                              {{"kv", {24, 25}, {4, 8}, {16, 40}, order}}})},
+      {"request_inherited",
+       OfSession(RequestData{
+           .attempt = attempt, .ranks = 2, .inherited_age = seconds(1)})},
+      {"cancel_retryable",
+       OfSession(SessionFailure{attempt, Retryable(cause)})},
       {"kv_agent_result", OfSession(SessionFailure{attempt, cause, true})},
       {"cancel_session", OfSession(SessionFailure{attempt, cause, false})},
       {"cancel_of_an_instance",

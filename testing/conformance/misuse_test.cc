@@ -95,6 +95,7 @@ struct Arguments {
   char* text = nullptr;
   size_t count = 0;
   int number = 0;
+  uint64_t incarnation = 0;
 
   ~Arguments() {
     kvf_text_free(text);
@@ -138,6 +139,7 @@ const Function kFunctions[] = {
     FUNCTION(kvf_queue_fd, kQueue, kPointers, {a.id}, a(a.number)),
     FUNCTION(kvf_queue_close, kQueue, kFrees, {a.id}),
     FUNCTION(kvf_agent_close, kAgent, kFrees, {a.id}),
+    FUNCTION(kvf_agent_drain, kAgent, kPointers, {a.id}, 0, a(a.number)),
     FUNCTION(kvf_agent_info, kAgent, kPointers, {a.id}, a(a.bytes)),
     FUNCTION(kvf_agent_stats, kAgent, kPointers, {a.id}, a(a.stats)),
     FUNCTION(kvf_agent_metrics, kAgent, kPointers, {a.id}, a(a.text)),
@@ -155,6 +157,10 @@ const Function kFunctions[] = {
     FUNCTION(kvf_grant_close, kGrant, kFrees, {a.id}),
     FUNCTION(kvf_write, kPeer, kPointers, {a.id}, a(a.write), a(a.op)),
     FUNCTION(kvf_transceiver_close, kTransceiver, kFrees, {a.id}),
+    FUNCTION(kvf_transceiver_drain, kTransceiver, kPointers, {a.id}, 0,
+             a(a.number)),
+    FUNCTION(kvf_transceiver_incarnation, kTransceiver, kPointers, {a.id},
+             a(a.incarnation)),
     FUNCTION(kvf_transceiver_address, kTransceiver, kPointers, {a.id},
              a(a.address)),
     FUNCTION(kvf_transceiver_stats, kTransceiver, kPointers, {a.id},

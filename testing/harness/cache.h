@@ -110,12 +110,13 @@ struct Request {
   bool sliced = false;
   int32_t priority = 0;
   uint64_t bytes_per_second = 0;
+  std::vector<uint64_t> incarnations;  // Of a receive's peers, if known.
 
   // Another request in the same slots.
   Request Renamed(const std::string& new_id) const;
   auto Fields() {
     return std::tie(id, tokens, blocks, timeout, aux, sliced, priority,
-                    bytes_per_second);
+                    bytes_per_second, incarnations);
   }
 };
 

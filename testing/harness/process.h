@@ -24,7 +24,8 @@
 template <>
 struct kvf::process::archive::Describe<kvferry::Result> {
   static auto Fields(kvferry::Result& r) {
-    return std::tie(r.code, r.message, r.bytes, r.aux, r.transport, r.seconds);
+    return std::tie(r.code, r.message, r.bytes, r.aux, r.transport, r.seconds,
+                    r.retryable, r.encrypted);
   }
 };
 

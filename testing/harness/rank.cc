@@ -91,14 +91,18 @@ kvferry::Op LocalRank::Receive(const Request& request,
   const std::vector<kvf_blocks> lists = RawBlocks(request);
   std::vector<const char*> addresses;
   for (const std::string& peer : peers) addresses.push_back(peer.c_str());
-  return transceiver.Receive({.size = sizeof(kvf_receive_args),
-                              .id = request.id.c_str(),
-                              .peers = addresses.data(),
-                              .peer_count = addresses.size(),
-                              .blocks = lists.data(),
-                              .group_count = lists.size(),
-                              .tokens = request.tokens,
-                              .timeout = request.timeout});
+  return transceiver.Receive(
+      {.size = sizeof(kvf_receive_args),
+       .id = request.id.c_str(),
+       .peers = addresses.data(),
+       .peer_count = addresses.size(),
+       .blocks = lists.data(),
+       .group_count = lists.size(),
+       .tokens = request.tokens,
+       .timeout = request.timeout,
+       .incarnations = request.incarnations.empty()
+                           ? nullptr
+                           : request.incarnations.data()});
 }
 
 Rank::Rank(const Cache& cache, const kvferry::Options& options,
@@ -135,6 +139,16 @@ void Rank::Cancel(const std::string& id, const std::string& reason) {
 
 void Rank::Close() {
   Run([](LocalRank& self) { self.transceiver.Close(); });
+}
+
+bool Rank::Drain(double wait) {
+  return Run(
+      [](LocalRank& self, double w) { return self.transceiver.Drain(w); },
+      wait);
+}
+
+uint64_t Rank::Incarnation() const {
+  return Run([](LocalRank& self) { return self.transceiver.Incarnation(); });
 }
 
 kvf_stats Rank::Stats() const {

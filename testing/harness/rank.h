@@ -45,6 +45,8 @@ class Rank : public Remote<LocalRank> {
   }
   void Cancel(const std::string& id, const std::string& reason = "");
   void Close();
+  bool Drain(double wait);
+  uint64_t Incarnation() const;
   kvf_stats Stats() const;
 
   // See Oracle.

@@ -118,6 +118,8 @@ struct Result {
   std::string aux;
   std::string transport;
   Seconds seconds{};
+  bool retryable = false;
+  bool encrypted = false;
 
   bool ok() const { return code == KVF_OK; }
 };
@@ -139,7 +141,9 @@ class Op : public detail::Owner<kvf_op, kvf_op_release> {
                   raw.transport,
                   {raw.total_seconds, raw.peer_wait_seconds,
                    raw.admission_seconds, raw.planning_seconds,
-                   raw.gather_seconds, raw.wire_seconds, raw.scatter_seconds}};
+                   raw.gather_seconds, raw.wire_seconds, raw.scatter_seconds},
+                  raw.retryable != 0,
+                  raw.encrypted != 0};
   }
   Result Wait() const { return WaitFor(-1).value(); }
   void Cancel(const std::string& reason = {}) const {
@@ -234,6 +238,13 @@ class Agent : public detail::Owner<kvf_agent, kvf_agent_close> {
     Check(kvf_agent_open(raw.data(), raw.size(), out()));
   }
 
+  // Returns whether nothing is left within `wait` seconds.
+  bool Drain(double wait = -1) const {
+    int32_t drained = 0;
+    Check(kvf_agent_drain(handle(), wait, &drained));
+    return drained != 0;
+  }
+  // Ask again after the secret has been rotated.
   std::string Info() const {
     kvf_bytes info{};
     Check(kvf_agent_info(handle(), &info));
@@ -276,6 +287,17 @@ class Transceiver
     Check(kvf_transceiver_open(&cache, raw.data(), raw.size(), out()));
   }
 
+  // Returns whether nothing is left within `wait` seconds.
+  bool Drain(double wait = -1) const {
+    int32_t drained = 0;
+    Check(kvf_transceiver_drain(handle(), wait, &drained));
+    return drained != 0;
+  }
+  uint64_t Incarnation() const {
+    uint64_t incarnation = 0;
+    Check(kvf_transceiver_incarnation(handle(), &incarnation));
+    return incarnation;
+  }
   std::string Address() const {
     const char* address = nullptr;
     Check(kvf_transceiver_address(handle(), &address));
@@ -324,7 +346,10 @@ class Transceiver
   [[nodiscard]] Op Receive(const std::string& id,
                            const std::vector<std::string>& peers,
                            std::span<const int64_t> blocks, uint64_t tokens,
-                           double timeout = 0) const {
+                           double timeout = 0,
+                           std::span<const uint64_t> incarnations = {}) const {
+    if (!incarnations.empty() && incarnations.size() != peers.size())
+      throw Error(KVF_INVALID_ARGUMENT, "give one incarnation for each peer");
     std::vector<const char*> addresses;
     addresses.reserve(peers.size());
     for (const std::string& peer : peers) addresses.push_back(peer.c_str());
@@ -333,6 +358,7 @@ class Transceiver
     args.id = id.c_str();
     args.peers = addresses.data();
     args.peer_count = addresses.size();
+    if (!incarnations.empty()) args.incarnations = incarnations.data();
     args.blocks = &list;
     args.group_count = 1;
     args.tokens = tokens;

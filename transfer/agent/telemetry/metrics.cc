@@ -23,7 +23,7 @@ constexpr std::array kKindNames = {"send", "receive", "write", "arrival",
                                    "probe"};
 constexpr int kFirstBoundExponent = -14;
 // A peer chooses the codes of its failures, and must not add series at will.
-constexpr kvf_code kLastCode = KVF_WRONG_VERSION;
+constexpr kvf_code kLastCode = KVF_DRAINING;
 
 constexpr std::pair<const char*, Duration Timings::*> kStageFields[] = {
     {"total", &Timings::total},         {"peer_wait", &Timings::peer_wait},
@@ -72,6 +72,15 @@ constexpr struct Stat {
      "Peers reached over TCP, though this host has RDMA adapters"},
     {"numa_bindings_denied_total", &kvf_stats::numa_bindings_denied,
      "Staging buffers that could not be placed on the GPU's NUMA node"},
+    {"strangers_dropped_total", &kvf_stats::strangers_dropped,
+     "Connections that ended without proving the secret"},
+    {"unencrypted_peers_total", &kvf_stats::unencrypted_peers,
+     "Peers served in the clear, though encrypt=auto would have encrypted"},
+    {"secret_changes_total", &kvf_stats::secret_changes,
+     "Times that secret_file had new contents"},
+    {"strangers", &kvf_stats::strangers,
+     "Connections that have yet to prove the secret"},
+    {"draining", &kvf_stats::draining, "1 once a drain has begun"},
 };
 
 MetricFamily Family(std::string_view name, const char* help) {

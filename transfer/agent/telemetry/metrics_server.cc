@@ -5,16 +5,21 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
+#include <atomic>
 #include <cerrno>
-#include <list>
+#include <mutex>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/numbers.h"
+#include "absl/strings/strip.h"
 #include "transfer/agent/config/address.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
 #include "transfer/base/thread.h"
+#include "transfer/base/time.h"
 
 namespace kvf {
 namespace {
@@ -22,6 +27,9 @@ namespace {
 // One more makes the oldest go, so that silent clients cannot shut others out.
 constexpr size_t kMostClients = 16;
 constexpr size_t kLongestRequest = 8 << 10;
+// How long the loop has to answer.
+constexpr Duration kLivenessPatience = std::chrono::seconds(2);
+constexpr Duration kScrapePatience = std::chrono::seconds(10);
 
 absl::StatusOr<UniqueFd> Listen(const HostPort& address) {
   const addrinfo hints{.ai_flags = AI_NUMERICHOST, .ai_socktype = SOCK_STREAM};
@@ -74,64 +82,85 @@ std::string Response(const char* status, std::string_view body) {
                       body.size(), "\r\nConnection: close\r\n\r\n", body);
 }
 
-std::string Answer(std::string_view request,
-                   const MetricsServer::Source& source) {
-  if (!request.starts_with("GET /metrics ") &&
-      !request.starts_with("GET /metrics?"))
-    return Response("404 Not Found", "Only GET /metrics is served.\n");
-  const absl::StatusOr<std::string> text = source();
-  return text.ok()
-             ? Response("200 OK", *text)
-             : Response("503 Service Unavailable", text.status().message());
+std::string Unavailable(std::string_view why) {
+  return Response("503 Service Unavailable", absl::StrCat(why, "\n"));
 }
 
-struct Client {
+bool AsksFor(std::string_view request, std::string_view path) {
+  return absl::ConsumePrefix(&request, "GET ") &&
+         absl::ConsumePrefix(&request, path) &&
+         (request.starts_with(' ') || request.starts_with('?'));
+}
+
+int MillisecondsUntil(Time when) {
+  if (when == kNever) return -1;
+  return static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(
+                              std::max(when - Clock::now(), Duration::zero()))
+                              .count());
+}
+
+}  // namespace
+
+struct MetricsServer::Client {
   UniqueFd socket;
   std::string request;
   std::string unsent;
+  // While it waits for the loop: the first question that was put after its
+  // request, and when it stops waiting.
+  uint64_t question = 0;
+  Time give_up_at = kNever;
+  bool scrapes = false;
 
-  // Returns false when it is done with.
-  bool Serve(const MetricsServer::Source& source) {
-    if (unsent.empty()) {
-      std::array<char, 2048> bytes{};
-      const ssize_t got = recv(socket.get(), bytes.data(), bytes.size(), 0);
-      if (got <= 0) return got < 0 && errno == EAGAIN;
-      request.append(bytes.data(), got);
-      if (request.find("\r\n\r\n") == std::string::npos)
-        return request.size() <= kLongestRequest;
-      unsent = Answer(request, source);
-    }
-    const ssize_t sent =
-        send(socket.get(), unsent.data(), unsent.size(), MSG_NOSIGNAL);
-    if (sent < 0) return errno == EAGAIN;
-    return !unsent.erase(0, sent).empty();
+  bool waiting() const { return give_up_at != kNever; }
+  void Answer(std::string response) {
+    unsent = std::move(response);
+    give_up_at = kNever;
   }
 };
 
-}  // namespace
+// Shared with the loop, whose answer may come after the server has gone.
+struct MetricsServer::Inbox {
+  UniqueFd doorbell;
+  std::atomic<bool> stopping = false;
+  std::mutex mutex;
+  Snapshot answer;
+};
+
+MetricsServer::MetricsServer(UniqueFd listener, UniqueFd doorbell)
+    : listener_(std::move(listener)), inbox_(std::make_shared<Inbox>()) {
+  inbox_->doorbell = std::move(doorbell);
+}
 
 absl::StatusOr<std::unique_ptr<MetricsServer>> MetricsServer::Open(
     const std::string& listen) {
   absl::StatusOr<UniqueFd> listener = ListenInRange(listen);
   KVF_RETURN_IF_ERROR(
       Annotate(listener.status(), "option metrics_listen=", Quoted(listen)));
-  UniqueFd stop(eventfd(0, EFD_CLOEXEC));
-  if (!stop.valid())
+  UniqueFd doorbell(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
+  if (!doorbell.valid())
     return Error(KVF_RESOURCE_EXHAUSTED,
                  "cannot open a descriptor: ", ErrnoText(errno));
   return std::unique_ptr<MetricsServer>(
-      new MetricsServer(*std::move(listener), std::move(stop)));
+      new MetricsServer(*std::move(listener), std::move(doorbell)));
 }
 
 MetricsServer::~MetricsServer() {
-  eventfd_write(stop_.get(), 1);
+  inbox_->stopping = true;
+  eventfd_write(inbox_->doorbell.get(), 1);
   if (thread_.joinable()) thread_.join();
   // A forked child's copy would otherwise keep the port.
   shutdown(listener_.get(), SHUT_RDWR);
 }
 
-void MetricsServer::Start(Source source) {
-  thread_ = StartThread("kvferry-metrics", [this, source = std::move(source)] {
+uint16_t MetricsServer::port() const {
+  sockaddr_in6 address{};  // Both families keep the port in one place.
+  socklen_t length = sizeof address;
+  getsockname(listener_.get(), reinterpret_cast<sockaddr*>(&address), &length);
+  return ntohs(address.sin6_port);
+}
+
+void MetricsServer::Start(Source& source) {
+  thread_ = StartThread("kvferry-metrics", [this, &source] {
     while (true) {
       try {
         return Run(source);
@@ -142,18 +171,24 @@ void MetricsServer::Start(Source source) {
   });
 }
 
-void MetricsServer::Run(const Source& source) const {
+void MetricsServer::Run(Source& source) {
   std::list<Client> clients;
-  while (true) {
-    std::vector<pollfd> fds{{stop_.get(), POLLIN, 0},
+  while (!inbox_->stopping) {
+    std::vector<pollfd> fds{{inbox_->doorbell.get(), POLLIN, 0},
                             {listener_.get(), POLLIN, 0}};
-    for (const Client& client : clients)
+    Time next = kNever;
+    for (const Client& client : clients) {
+      next = std::min(next, client.give_up_at);
+      if (client.waiting()) continue;
       fds.push_back({client.socket.get(),
                      client.unsent.empty() ? int16_t{POLLIN} : int16_t{POLLOUT},
                      0});
-    poll(fds.data(), fds.size(), -1);
-    if (fds[0].revents != 0) return;
-    clients.remove_if([&](Client& client) { return !client.Serve(source); });
+    }
+    poll(fds.data(), fds.size(), MillisecondsUntil(next));
+    eventfd_t ignored = 0;
+    if (fds[0].revents != 0) eventfd_read(fds[0].fd, &ignored);
+    clients.remove_if([&](Client& client) { return !Serve(client, source); });
+    AnswerWaiting(clients, source);
     if (fds[1].revents == 0) continue;
     UniqueFd socket(accept4(listener_.get(), nullptr, nullptr,
                             SOCK_NONBLOCK | SOCK_CLOEXEC));
@@ -163,6 +198,75 @@ void MetricsServer::Run(const Source& source) const {
     }
     if (clients.size() == kMostClients) clients.pop_front();
     clients.push_back({std::move(socket)});
+  }
+}
+
+bool MetricsServer::Serve(Client& client, const Source& source) const {
+  if (client.unsent.empty() && !client.waiting()) {
+    std::array<char, 2048> bytes{};
+    const ssize_t got =
+        recv(client.socket.get(), bytes.data(), bytes.size(), 0);
+    if (got <= 0) return got < 0 && errno == EAGAIN;
+    client.request.append(bytes.data(), got);
+    if (client.request.find("\r\n\r\n") == std::string::npos)
+      return client.request.size() <= kLongestRequest;
+    Route(client, source);
+  }
+  if (client.waiting()) return true;
+  const ssize_t sent = send(client.socket.get(), client.unsent.data(),
+                            client.unsent.size(), MSG_NOSIGNAL);
+  if (sent < 0) return errno == EAGAIN;
+  return !client.unsent.erase(0, sent).empty();
+}
+
+void MetricsServer::Route(Client& client, const Source& source) const {
+  const bool readiness = AsksFor(client.request, "/readyz");
+  client.scrapes = AsksFor(client.request, "/metrics");
+  if (!readiness && !client.scrapes && !AsksFor(client.request, "/livez")) {
+    return client.Answer(
+        Response("404 Not Found",
+                 "Only GET /metrics, /readyz and /livez are served.\n"));
+  }
+  if (const absl::Status failure = source.failure(); !failure.ok())
+    return client.Answer(Unavailable(failure.message()));
+  if (readiness) {
+    return client.Answer(source.draining() ? Unavailable("draining")
+                                           : Response("200 OK", "ready\n"));
+  }
+  client.question = asked_ + 1;
+  client.give_up_at =
+      Clock::now() + (client.scrapes ? kScrapePatience : kLivenessPatience);
+}
+
+void MetricsServer::AnswerWaiting(std::list<Client>& clients, Source& source) {
+  std::unique_lock lock(inbox_->mutex);
+  const Snapshot snapshot = std::exchange(inbox_->answer, nullptr);
+  lock.unlock();
+  if (snapshot) answered_ = asked_;
+  for (Client& client : clients) {
+    if (!client.waiting()) continue;
+    if (snapshot && client.question <= answered_) {
+      client.Answer(Response("200 OK", client.scrapes ? snapshot() : "live\n"));
+    } else if (Clock::now() >= client.give_up_at) {
+      client.Answer(Unavailable(absl::StrCat(
+          "the loop did not answer within ",
+          ToSeconds(client.scrapes ? kScrapePatience : kLivenessPatience),
+          "s")));
+    }
+  }
+  if (asked_ > answered_ || std::ranges::none_of(clients, &Client::waiting))
+    return;
+  const absl::Status posted = source.AskLoop([inbox = inbox_](Snapshot answer) {
+    const std::lock_guard held(inbox->mutex);
+    inbox->answer = std::move(answer);
+    eventfd_write(inbox->doorbell.get(), 1);
+  });
+  if (posted.ok()) {
+    ++asked_;
+    return;
+  }
+  for (Client& client : clients) {
+    if (client.waiting()) client.Answer(Unavailable(posted.message()));
   }
 }
 

@@ -41,6 +41,21 @@ struct Outcome {
   bool encrypted = false;
 };
 
+// See kvf_result.retryable. docs/errors.md gives the reason for each code.
+inline bool IsRetryable(const absl::Status& status) {
+  switch (CodeOf(status)) {
+    case KVF_DEADLINE_EXCEEDED:
+    case KVF_RESOURCE_EXHAUSTED:
+    case KVF_DEVICE_ERROR:
+    case KVF_PEER_LOST:
+    case KVF_CORRUPTED:
+    case KVF_DRAINING:
+      return true;
+    default:
+      return IsMarkedRetryable(status);
+  }
+}
+
 // Called once, on the loop thread.
 using OutcomeCallback = absl::AnyInvocable<void(Outcome)>;
 

@@ -36,6 +36,7 @@ uint64_t StandingGrant::Expect(Time deadline, OutcomeCallback done) {
   expectation.done = std::move(done);
   expectation.timer.Set(expectation.deadline = deadline);
   Match();
+  EndHopelessExpectations();
   return id;
 }
 
@@ -50,17 +51,29 @@ void StandingGrant::ExtendExpectation(uint64_t id, Time deadline) {
     found->second.timer.Set(found->second.deadline = deadline);
 }
 
+void StandingGrant::Drain(const absl::Status& cause) {
+  draining_ = cause;
+  EndHopelessExpectations();
+}
+
 void StandingGrant::Close(const absl::Status& cause, Task closed) {
-  receiver_.CloseGrant(token_, absl::OkStatus(),
-                       [this, cause, closed = std::move(closed)]() mutable {
-                         while (!expectations_.empty())
-                           CancelExpectation(expectations_.begin()->first,
-                                             cause);
-                         closed();
-                       });
+  // Writers hear the same code however it closes, but may try another agent if
+  // this one is going away.
+  const absl::Status refusal =
+      IsMarkedRetryable(cause)
+          ? Retryable(Error(KVF_NOT_GRANTED,
+                            "the grant has closed: ", cause.message()))
+          : absl::OkStatus();
+  receiver_.CloseGrant(
+      token_, refusal, [this, cause, closed = std::move(closed)]() mutable {
+        while (!expectations_.empty())
+          CancelExpectation(expectations_.begin()->first, cause);
+        closed();
+      });
 }
 
 absl::Status StandingGrant::Admit(const IncomingWrite& write) {
+  KVF_RETURN_IF_ERROR(draining_);
   if (write.notice_bytes == 0) return absl::OkStatus();
   if (notices_ >= kMostNotices ||
       notice_bytes_ + write.notice_bytes > kMostNoticeBytes) {
@@ -82,7 +95,10 @@ absl::StatusOr<ListJob> StandingGrant::Resolve(const IncomingWrite& /*write*/,
 
 void StandingGrant::OnWriteEnded(const IncomingWrite& write, Outcome outcome) {
   if (write.notice_bytes == 0) return;
-  if (!outcome.status.ok()) return ForgetNotice(write.notice_bytes);
+  if (!outcome.status.ok()) {
+    ForgetNotice(write.notice_bytes);
+    return EndHopelessExpectations();
+  }
   arrivals_.push_back(std::move(outcome));
   Match();
 }
@@ -94,6 +110,11 @@ void StandingGrant::Match() {
       .mapped()
       .done(std::move(arrivals_.front()));
   arrivals_.pop_front();
+}
+
+void StandingGrant::EndHopelessExpectations() {
+  while (!draining_.ok() && expectations_.size() > notices_)
+    CancelExpectation(expectations_.rbegin()->first, draining_);
 }
 
 void StandingGrant::ForgetNotice(uint64_t bytes) {

@@ -32,6 +32,9 @@ class StandingGrant final : public GrantOwner {
   void CancelExpectation(uint64_t id, const absl::Status& cause);
   void ExtendExpectation(uint64_t id, Time deadline);
 
+  // Refuses the writes that are announced from now on with `cause`, and ends
+  // with it the expectations that no notice is left for.
+  void Drain(const absl::Status& cause);
   // `closed` runs once nothing can land, and may destroy the grant. Only once.
   void Close(const absl::Status& cause, Task closed);
 
@@ -50,6 +53,7 @@ class StandingGrant final : public GrantOwner {
                                   std::string_view label) override;
   void OnWriteEnded(const IncomingWrite& write, Outcome outcome) override;
   void Match();
+  void EndHopelessExpectations();
   void ForgetNotice(uint64_t bytes);
 
   Receiver& receiver_;
@@ -63,6 +67,7 @@ class StandingGrant final : public GrantOwner {
   // Unclaimed, or still on their way.
   size_t notices_ = 0;
   uint64_t notice_bytes_ = 0;
+  absl::Status draining_;
 };
 
 }  // namespace kvf
