@@ -31,6 +31,36 @@ class Mutant:
 
 MUTANTS = [
     Mutant(
+        "a drain's care for offers",
+        "orchestration/session/transceiver.cc",
+        "if (refusal.ok() && orphan) refusal = drain_.refusal();",
+        "if (refusal.ok()) refusal = drain_.refusal();",
+    ),
+    Mutant(
+        "a drain's word to senders",
+        "orchestration/session/transceiver.cc",
+        "|| !room.ok() || !closed_.ok()) {",
+        "|| !room.ok() || !closed_.ok() || drain_.begun()) {",
+    ),
+    Mutant(
+        "the retryable mark on a close",
+        "orchestration/session/transceiver.cc",
+        "closed_ = Retryable(cause);",
+        "closed_ = cause;",
+    ),
+    Mutant(
+        "the offer's incarnation",
+        "orchestration/session/receive_session.cc",
+        "if (source.offered_by == 0 || source.offered_by == met)",
+        "if (true)",
+    ),
+    Mutant(
+        "the second look at an incarnation",
+        "orchestration/session/receive_session.cc",
+        "if (std::exchange(source.doubted, true))",
+        "if (true)",
+    ),
+    Mutant(
         "quarantine",
         "transfer/staging/pool.cc",
         "pool_->Quarantine(*this);",

@@ -81,6 +81,19 @@ void Node::Freeze(Duration duration) {
   frozen_for_ += duration;
 }
 
+void Node::Retire(Duration patience, Task exited) {
+  Post([this, exited = std::move(exited)]() mutable {
+    exited_ = std::move(exited);
+    transceiver_->BeginDrain();
+  });
+  world_.schedule.After(patience, [this] {
+    Post([this] {
+      closed_ = true;
+      transceiver_->Shutdown(Error(KVF_CANCELLED, "closed"));
+    });
+  });
+}
+
 Time Node::LatestOutcome(Time deadline) const {
   return deadline + frozen_for_ + FakeCopyEngine::kLongestCopy +
          milliseconds(1);
@@ -95,6 +108,7 @@ void Node::CheckAtRest(bool quarantine_allowed) {
                            engine_->receiver().grants() ==
                        0,
                    "promise 5: work outlived its deadline");
+  schedule.Require(!draining(), "promise 5: a drain never ended");
   schedule.Require(stats.tombstones + stats.quarantine_bytes + stats.peers == 0,
                    "promise 7: something never expired");
   schedule.Require(
@@ -164,8 +178,10 @@ void Node::Step() {
   for (Task& task : std::exchange(posted_, {})) task();
   transceiver_->Poll();
   int rounds = 0;
-  while (engine_->Step(schedule.now(), true) && ++rounds < 1000) {
-  }
+  bool exits = false;
+  do {
+    exits = draining() && transceiver_->SettleDrain();
+  } while (!exits && engine_->Step(schedule.now(), true) && ++rounds < 1000);
   schedule.Require(rounds < 1000, "promise 8: the loop spins");
 
   const Options& options = engine_->options();
@@ -175,7 +191,9 @@ void Node::Step() {
           stats.staging_allocated_bytes + stats.quarantine_bytes <=
               options.staging_size + options.quarantine_size.value_or(0),
       "promise 7: staging and quarantine are over their caps");
-  WakeAt(engine_->reactor().next_due());
+  if (!exits) return WakeAt(engine_->reactor().next_due());
+  life_.dead = true;
+  exited_();
 }
 
 }  // namespace kvf::sim

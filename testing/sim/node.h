@@ -66,6 +66,12 @@ class Node final : private Executor {
   // Runs `task` on the node's loop, once it is not frozen, unless it has died.
   void Post(Task task);
   void Freeze(Duration duration);
+  // Drains, and closes if that outlasts `patience`. The moment that nothing is
+  // left, it dies without a word and calls `exited`.
+  void Retire(Duration patience, Task exited);
+  Time born() const { return born_; }
+  bool draining() const { return exited_ != nullptr; }
+  bool closed() const { return closed_; }
   // An op that is due at `deadline` must have reported by then.
   Time LatestOutcome(Time deadline) const;
   // Once the world has come to rest.
@@ -83,6 +89,9 @@ class Node final : private Executor {
   World& world_;
   RankShape shape_;
   Life life_;
+  Time born_ = world_.schedule.now();
+  Task exited_;
+  bool closed_ = false;
   Duration frozen_for_{};
   Shadow shadow_;
   FakeCopyEngine copy_engine_;

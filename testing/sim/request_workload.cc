@@ -9,6 +9,8 @@
 namespace kvf::sim {
 namespace {
 
+constexpr Duration kLongestStagger = milliseconds(8);
+
 class Request final : public Workload {
  public:
   Request(Cluster& cluster, RequestPlan plan)
@@ -27,13 +29,17 @@ class Request final : public Workload {
       peers_.push_back(cluster.rank(rank).shape().address);
       AddParty(rank, Role::kSender, plan_.delay + rivals_lead);
     }
+    const Duration ticket_delay =
+        plan_.ticketed ? kLongestStagger + schedule_.UpTo(milliseconds(30))
+                       : Duration();
     for (const size_t rank : plan_.receivers)
-      AddParty(rank, Role::kReceiver, plan_.delay);
+      AddParty(rank, Role::kReceiver, plan_.delay + ticket_delay);
     for (const size_t rank : plan_.rivals)
       AddParty(rank, Role::kRival, plan_.delay);
   }
 
   void CheckAtRest() override {
+    if (plan_.in_rollout) return CheckRollout();
     for (const Party& party : parties_) {
       if (party.node == nullptr || party.node->life().dead) continue;
       schedule_.Require(party.outcome.has_value(), "promise 5: ", id_,
@@ -55,6 +61,7 @@ class Request final : public Workload {
     Node* node = nullptr;
     Session* session = nullptr;
     std::vector<int64_t> blocks;
+    bool came_during_drain = false;
     Time deadline;
     std::optional<absl::Status> outcome;
     std::vector<bool> landed_at_end;
@@ -73,7 +80,7 @@ class Request final : public Workload {
   void AddParty(size_t rank, Role role, Duration delay) {
     Party& party = parties_.emplace_back(Party{role});
     if (Disturbs(12)) return;
-    schedule_.After(delay + schedule_.UpTo(milliseconds(8)), [this, &party,
+    schedule_.After(delay + schedule_.UpTo(kLongestStagger), [this, &party,
                                                               rank] {
       party.node = &cluster_.rank(rank);
       if (Disturbs(12))
@@ -110,6 +117,8 @@ class Request final : public Workload {
 
   void Start(Party& party) {
     Node& node = *party.node;
+    party.came_during_drain = node.draining();
+    began_ = std::min(began_, schedule_.now());
     party.blocks.resize(kRequestTokens / node.shape().block_tokens);
     std::iota(party.blocks.begin(), party.blocks.end(),
               plan_.slot * party.blocks.size());
@@ -155,8 +164,15 @@ class Request final : public Workload {
                           "a layer was announced before it had landed");
       });
     };
-    party.session = party.node->transceiver().Receive(
-        {std::move(spec), peers_, party.node->MaybeFence(), on_layers});
+    std::vector<Incarnation> offered_by;
+    for (const Party& other : parties_) {
+      if (!plan_.ticketed || !other.sends) continue;
+      offered_by.push_back(
+          other.node ? other.node->engine().identity().info.incarnation : 0);
+    }
+    party.session = party.node->transceiver().Receive({std::move(spec), peers_,
+                                                       party.node->MaybeFence(),
+                                                       on_layers, offered_by});
   }
 
   // Each slice's bytes are offered only with it, so an early read is caught.
@@ -216,6 +232,8 @@ class Request final : public Workload {
     schedule_.Require(
         schedule_.now() <= party.node->LatestOutcome(party.deadline),
         "promise 5: ", id_, " outlived its deadline");
+    schedule_.Require(!party.came_during_drain || !outcome.status.ok(), id_,
+                      " was taken on by a rank that was draining");
     party.outcome = outcome.status;
     ++cluster_.outcomes()[CodeOf(outcome.status)];
     if (!party.sends)
@@ -258,6 +276,33 @@ class Request final : public Workload {
     }
   }
 
+  void CheckRollout() {
+    bool all_live = true;
+    // Whether each party that is let down has some way to know of it.
+    bool knowable = true;
+    for (const Party& party : parties_) {
+      Node& node = *party.node;
+      // The receivers may have dealt with the life before.
+      const bool latecomer = party.sends && node.born() >= began_;
+      all_live &= !party.came_during_drain && !node.closed() && !latecomer;
+      knowable &= party.sends
+                      ? !latecomer && (plan_.ticketed || !node.life().dead)
+                      : !node.closed();
+    }
+    for (const Party& party : parties_) {
+      schedule_.Require(party.outcome.has_value(), "promise 5: ", id_,
+                        " has no outcome");
+      if (!party.outcome || party.outcome->ok()) continue;
+      const std::string_view cause = party.outcome->message();
+      schedule_.Require(!all_live, "a drain cost ", id_, ": ", cause);
+      schedule_.Require(IsRetryable(*party.outcome), "a rollout made ", id_,
+                        " fail for good: ", cause);
+      schedule_.Require(
+          !knowable || CodeOf(*party.outcome) != KVF_DEADLINE_EXCEEDED, id_,
+          " was left to wait for a rank that had gone: ", cause);
+    }
+  }
+
   bool AllSucceeded(Role role) const {
     return std::ranges::all_of(parties_, [role](const Party& party) {
       return party.role != role || (party.outcome && party.outcome->ok());
@@ -287,6 +332,7 @@ class Request final : public Workload {
   uint64_t prefix_;
   std::string aux_;
   std::vector<std::string> peers_;
+  Time began_ = kNever;
   std::deque<Party> parties_;
 };
 

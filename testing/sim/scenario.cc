@@ -24,12 +24,17 @@ Scenario::Scenario(Cluster& cluster, bool all_stormy)
 void Scenario::CheckAtRest() {
   for (const auto& workload : workloads_) workload->CheckAtRest();
   for (const auto& node : cluster_.lives())
-    node->CheckAtRest(world_.weather.stormy || world_.weather.rough_links);
+    node->CheckAtRest(world_.weather.stormy || world_.weather.rough_links ||
+                      rolls_out_);
 }
 
 void Scenario::PlanSmallWorld(bool all_stormy) {
   for (uint64_t groups = 2 + schedule_.Below(2); groups > 0; --groups)
     cluster_.AddGroup(1 + schedule_.Below(2), 8 * kFloodBytes);
+  // An exit leaves tags in quarantine, which narrow ones could not spare.
+  rolls_out_ = !world_.weather.stormy && world_.weather.tag_bits >= 32 &&
+               schedule_.OneIn(3);
+  if (rolls_out_) return StartRollout();
   if (world_.weather.stormy) {
     all_stormy |= world_.weather.strays_match() || schedule_.OneIn(4);
     for (const size_t rank : AnyOf(cluster_.groups()))
@@ -62,6 +67,38 @@ void Scenario::PlanFleet() {
   }
 }
 
+void Scenario::StartRollout() {
+  const std::vector<Group>& groups = cluster_.groups();
+  for (uint64_t requests = 2 + schedule_.Below(5); requests > 0; --requests) {
+    const size_t from = schedule_.OneIn(4) ? 1 : 0;
+    workloads_.push_back(StartRequest(
+        cluster_,
+        {.senders = groups[from],
+         .receivers =
+             groups[from == 1 ? 0 : 1 + schedule_.Below(groups.size() - 1)],
+         .slot = slots_used_++,
+         .delay = schedule_.UpTo(milliseconds(schedule_.OneIn(3) ? 200 : 20)),
+         .healthy = true,
+         .ticketed = schedule_.OneIn(2),
+         .in_rollout = true}));
+  }
+  for (size_t rank = 0; rank < cluster_.ranks(); ++rank) {
+    if (schedule_.OneIn(2)) continue;
+    schedule_.After(schedule_.UpTo(milliseconds(60)), [this, rank] {
+      Replace(rank, schedule_.OneIn(4) ? schedule_.UpTo(milliseconds(10))
+                                       : seconds(60));
+    });
+  }
+}
+
+void Scenario::Replace(size_t rank, Duration patience) {
+  Node& node = cluster_.rank(rank);
+  node.Retire(patience, [this, rank, &node] {
+    if (schedule_.OneIn(2)) node.plane().Reset();
+    cluster_.Restart(rank);
+  });
+}
+
 void Scenario::StartStorm() {
   for (uint64_t requests = 1 + schedule_.Below(4); requests > 0; --requests) {
     std::vector<Group> groups = cluster_.groups();
@@ -78,7 +115,8 @@ void Scenario::StartStorm() {
                    .slot = slots_used_++,
                    .delay = schedule_.UpTo(milliseconds(late ? 300 : 10)),
                    .healthy = healthy,
-                   .disturbed = !rivalry && schedule_.OneIn(3)}));
+                   .disturbed = !rivalry && schedule_.OneIn(3),
+                   .ticketed = !rivalry && schedule_.OneIn(4)}));
   }
   if (schedule_.OneIn(2)) {
     const size_t from = schedule_.Below(cluster_.ranks());
@@ -106,11 +144,12 @@ void Scenario::StartStorm() {
 
 void Scenario::Strike(size_t rank) {
   Node& node = cluster_.rank(rank);
-  const uint64_t fault = schedule_.Below(4);
+  const uint64_t fault = schedule_.Below(5);
   if (node.life().dead) return;
   if (fault == 0) return node.Freeze(schedule_.UpTo(kStormLength));
   if (fault == 1) return StrikeLink(rank, world_.weather.all_resume);
   if (fault == 2) return node.plane().Reset();
+  if (fault == 3) return Replace(rank, schedule_.UpTo(milliseconds(100)));
   node.life().dead = true;
   if (schedule_.OneIn(2)) node.plane().Reset();
   if (schedule_.OneIn(4)) return;
@@ -207,10 +246,12 @@ void Scenario::StartHealthyWork(const Group& one, const Group& other) {
         cluster_,
         {AnyOf(one), AnyOf(other), kLongestRewrite, kPatience, true}));
   } else {
-    workloads_.push_back(StartRequest(cluster_, {.senders = one,
-                                                 .receivers = other,
-                                                 .slot = slots_used_++,
-                                                 .healthy = true}));
+    workloads_.push_back(
+        StartRequest(cluster_, {.senders = one,
+                                .receivers = other,
+                                .slot = slots_used_++,
+                                .healthy = true,
+                                .ticketed = schedule_.OneIn(2)}));
   }
 }
 

@@ -15,6 +15,7 @@ namespace kvf::sim {
 // other ranks freeze or die in mid-transfer with the healed ones, whose own
 // work must succeed within kPatience. A fleet meets only sieges, one wave after
 // another. In some worlds only the links fail, and all work must succeed.
+// In a *rollout* nothing fails, but ranks drain and are replaced.
 class Scenario {
  public:
   // If `all_stormy`, no rank is spared the storm.
@@ -25,6 +26,8 @@ class Scenario {
  private:
   void PlanSmallWorld(bool all_stormy);
   void PlanFleet();
+  void StartRollout();
+  void Replace(size_t rank, Duration patience);
   void StartStorm();
   void Strike(size_t rank);
   void StrikeLink(size_t rank, bool may_be_silent);
@@ -45,6 +48,7 @@ class Scenario {
   Schedule& schedule_;
   Workloads workloads_;
   uint64_t slots_used_ = 0;
+  bool rolls_out_ = false;
 };
 
 }  // namespace kvf::sim

@@ -30,8 +30,8 @@ TEST(Simulation, KeepsEveryPromiseAndReachesEveryKindOfOutcome) {
   auto outcomes = RunSeeds(kSeeds, 0);
   for (const kvf_code code :
        {KVF_OK, KVF_CANCELLED, KVF_DEADLINE_EXCEEDED, KVF_NOT_GRANTED,
-        KVF_RESOURCE_EXHAUSTED, KVF_INCOMPLETE, KVF_DEVICE_ERROR,
-        KVF_PEER_LOST}) {
+        KVF_RESOURCE_EXHAUSTED, KVF_INCOMPLETE, KVF_DEVICE_ERROR, KVF_PEER_LOST,
+        KVF_DRAINING}) {
     EXPECT_GT(outcomes[code], 0) << "code " << code;
   }
 }

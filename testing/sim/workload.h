@@ -30,6 +30,10 @@ struct RequestPlan {
   bool healthy = false;
   // Its callers may cancel it, cut it short, or never offer it.
   bool disturbed = false;
+  // Its receivers come late, and name the lives that made the offer.
+  bool ticketed = false;
+  // Its ranks may drain, close and be replaced, but meet no fault.
+  bool in_rollout = false;
 };
 
 // A request from one group to another: whole or in slices, in any order.
