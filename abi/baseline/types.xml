@@ -1,6 +1,7 @@
 <abi-corpus version='2.1' architecture='elf-amd-x86_64'>
   <elf-variable-symbols>
     <elf-symbol name='kvf_agent_close_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_agent_drain_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_info_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_metrics_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -38,6 +39,8 @@
     <elf-symbol name='kvf_transceiver_address_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_cancel_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_close_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_transceiver_drain_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_transceiver_incarnation_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_metrics_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_probe_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -248,7 +251,7 @@
         <var-decl name='handle' type-id='eaa32e2f' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_receive_args' size-in-bits='640' is-struct='yes' visibility='default' id='158f3fa4'>
+    <class-decl name='kvf_receive_args' size-in-bits='704' is-struct='yes' visibility='default' id='158f3fa4'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -276,13 +279,16 @@
       <data-member access='public' layout-offset-in-bits='576'>
         <var-decl name='timeout' type-id='a0eb0f08' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='incarnations' type-id='713a56f5' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='kvf_region' size-in-bits='64' is-struct='yes' visibility='default' id='ac7b419b'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_result' size-in-bits='896' is-struct='yes' visibility='default' id='47cc049a'>
+    <class-decl name='kvf_result' size-in-bits='960' is-struct='yes' visibility='default' id='47cc049a'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -324,6 +330,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='832'>
         <var-decl name='scatter_seconds' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='896'>
+        <var-decl name='retryable' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='928'>
+        <var-decl name='encrypted' type-id='3ff5601b' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_send_args' size-in-bits='832' is-struct='yes' visibility='default' id='c8c3cd07'>
@@ -398,7 +410,7 @@
         <var-decl name='length' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_stats' size-in-bits='1408' is-struct='yes' visibility='default' id='3eb4088e'>
+    <class-decl name='kvf_stats' size-in-bits='1728' is-struct='yes' visibility='default' id='3eb4088e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -464,6 +476,21 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='1344'>
         <var-decl name='numa_bindings_denied' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1408'>
+        <var-decl name='strangers_dropped' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='unencrypted_peers' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1536'>
+        <var-decl name='secret_changes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1600'>
+        <var-decl name='strangers' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1664'>
+        <var-decl name='draining' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_strided' size-in-bits='1152' is-struct='yes' visibility='default' id='a263f1e6'>
@@ -657,6 +684,7 @@
     <pointer-type-def type-id='75839e21' size-in-bits='64' id='8116bb2d'/>
     <pointer-type-def type-id='12bbb34d' size-in-bits='64' id='3d104199'/>
     <pointer-type-def type-id='c2e4a664' size-in-bits='64' id='8458978e'/>
+    <pointer-type-def type-id='bdcc3cb3' size-in-bits='64' id='75a6f97f'/>
     <pointer-type-def type-id='e1ed0da6' size-in-bits='64' id='d8f250b0'/>
     <pointer-type-def type-id='a3f8f65e' size-in-bits='64' id='a7a16218'/>
     <pointer-type-def type-id='ca1f5254' size-in-bits='64' id='bac5033e'/>
@@ -684,7 +712,9 @@
     <pointer-type-def type-id='1a663e47' size-in-bits='64' id='d657b0e3'/>
     <pointer-type-def type-id='d0a84c49' size-in-bits='64' id='f674f29d'/>
     <pointer-type-def type-id='1e718136' size-in-bits='64' id='5f2fa798'/>
+    <pointer-type-def type-id='b049cf7e' size-in-bits='64' id='b64f7d98'/>
     <pointer-type-def type-id='d5159c8f' size-in-bits='64' id='c91ccc63'/>
+    <pointer-type-def type-id='e4d6316d' size-in-bits='64' id='257caae1'/>
     <pointer-type-def type-id='f7254fdc' size-in-bits='64' id='4a31a1ae'/>
     <pointer-type-def type-id='27a3c688' size-in-bits='64' id='0f509882'/>
     <pointer-type-def type-id='657b9514' size-in-bits='64' id='57ecc91b'/>
@@ -699,6 +729,7 @@
     <pointer-type-def type-id='4254c348' size-in-bits='64' id='fa2aa3c7'/>
     <pointer-type-def type-id='b59d7dce' size-in-bits='64' id='78c01427'/>
     <pointer-type-def type-id='95a36f14' size-in-bits='64' id='592621ce'/>
+    <pointer-type-def type-id='9c313c2d' size-in-bits='64' id='5d6479ae'/>
     <pointer-type-def type-id='5f052b26' size-in-bits='64' id='05f34770'/>
     <pointer-type-def type-id='a6d47944' size-in-bits='64' id='6e0011a6'/>
     <pointer-type-def type-id='b9d5c5cc' size-in-bits='64' id='9c6894be'/>
@@ -707,6 +738,7 @@
     <class-decl name='kvf_error' is-struct='yes' visibility='default' is-declaration-only='yes' id='5430c01b'/>
     <type-decl name='void' id='48b5725f'/>
     <var-decl name='kvf_agent_close_type' type-id='8116bb2d' mangled-name='kvf_agent_close_type' visibility='default' elf-symbol-id='kvf_agent_close_type'/>
+    <var-decl name='kvf_agent_drain_type' type-id='75a6f97f' mangled-name='kvf_agent_drain_type' visibility='default' elf-symbol-id='kvf_agent_drain_type'/>
     <var-decl name='kvf_agent_info_type' type-id='d8f250b0' mangled-name='kvf_agent_info_type' visibility='default' elf-symbol-id='kvf_agent_info_type'/>
     <var-decl name='kvf_agent_metrics_type' type-id='3d104199' mangled-name='kvf_agent_metrics_type' visibility='default' elf-symbol-id='kvf_agent_metrics_type'/>
     <var-decl name='kvf_agent_open_type' type-id='cf9940e3' mangled-name='kvf_agent_open_type' visibility='default' elf-symbol-id='kvf_agent_open_type'/>
@@ -744,6 +776,8 @@
     <var-decl name='kvf_transceiver_address_type' type-id='3c8165e3' mangled-name='kvf_transceiver_address_type' visibility='default' elf-symbol-id='kvf_transceiver_address_type'/>
     <var-decl name='kvf_transceiver_cancel_type' type-id='d280d458' mangled-name='kvf_transceiver_cancel_type' visibility='default' elf-symbol-id='kvf_transceiver_cancel_type'/>
     <var-decl name='kvf_transceiver_close_type' type-id='f38e7942' mangled-name='kvf_transceiver_close_type' visibility='default' elf-symbol-id='kvf_transceiver_close_type'/>
+    <var-decl name='kvf_transceiver_drain_type' type-id='b64f7d98' mangled-name='kvf_transceiver_drain_type' visibility='default' elf-symbol-id='kvf_transceiver_drain_type'/>
+    <var-decl name='kvf_transceiver_incarnation_type' type-id='257caae1' mangled-name='kvf_transceiver_incarnation_type' visibility='default' elf-symbol-id='kvf_transceiver_incarnation_type'/>
     <var-decl name='kvf_transceiver_metrics_type' type-id='456a7d56' mangled-name='kvf_transceiver_metrics_type' visibility='default' elf-symbol-id='kvf_transceiver_metrics_type'/>
     <var-decl name='kvf_transceiver_open_type' type-id='ba3deb9f' mangled-name='kvf_transceiver_open_type' visibility='default' elf-symbol-id='kvf_transceiver_open_type'/>
     <var-decl name='kvf_transceiver_probe_type' type-id='d657b0e3' mangled-name='kvf_transceiver_probe_type' visibility='default' elf-symbol-id='kvf_transceiver_probe_type'/>
@@ -787,6 +821,12 @@
       <parameter type-id='2b5652a5'/>
       <parameter type-id='57ecc91b'/>
       <parameter type-id='c31135e6'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
+    <function-type size-in-bits='64' id='bdcc3cb3'>
+      <parameter type-id='087af873'/>
+      <parameter type-id='a0eb0f08'/>
+      <parameter type-id='4aafb922'/>
       <return type-id='4df3a17b'/>
     </function-type>
     <function-type size-in-bits='64' id='e1ed0da6'>
@@ -930,9 +970,20 @@
       <parameter type-id='abd94b9a'/>
       <return type-id='4df3a17b'/>
     </function-type>
+    <function-type size-in-bits='64' id='b049cf7e'>
+      <parameter type-id='4254c348'/>
+      <parameter type-id='a0eb0f08'/>
+      <parameter type-id='4aafb922'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
     <function-type size-in-bits='64' id='d5159c8f'>
       <parameter type-id='4254c348'/>
       <parameter type-id='07395b14'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
+    <function-type size-in-bits='64' id='e4d6316d'>
+      <parameter type-id='4254c348'/>
+      <parameter type-id='5d6479ae'/>
       <return type-id='4df3a17b'/>
     </function-type>
     <function-type size-in-bits='64' id='794ef64b'>
