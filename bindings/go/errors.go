@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -31,6 +32,7 @@ const (
 	Corrupted         Code = C.KVF_CORRUPTED
 	Unauthenticated   Code = C.KVF_UNAUTHENTICATED
 	WrongVersion      Code = C.KVF_WRONG_VERSION
+	Draining          Code = C.KVF_DRAINING
 )
 
 func (c Code) Error() string { return C.GoString(C.kvf_code_name(C.kvf_code(c))) }
@@ -42,11 +44,23 @@ func (c Code) Is(target error) bool {
 
 func failure(code Code, message string) error { return fmt.Errorf("%w: %s", code, message) }
 
+type retryableError struct{ error }
+
+func (e retryableError) Unwrap() error { return e.error }
+
+// Retryable says whether a new attempt, under a new id and perhaps with another
+// peer, may succeed where err's did not.
+func Retryable(err error) bool { return errors.As(err, new(retryableError)) }
+
 // check takes what a function of the library returned.
 func check(raw *C.kvf_error) error {
 	if raw == nil {
 		return nil
 	}
 	defer C.kvf_error_free(raw)
-	return failure(Code(C.kvf_error_code(raw)), C.GoString(C.kvf_error_message(raw)))
+	err := failure(Code(C.kvf_error_code(raw)), C.GoString(C.kvf_error_message(raw)))
+	if errors.Is(err, ResourceExhausted) { // Any other refusal would only recur.
+		return retryableError{err}
+	}
+	return err
 }

@@ -88,6 +88,9 @@ func TestACancelledContextEndsBothSides(t *testing.T) {
 
 	_, err = decode.Receive(context.Background(), request(0), []string{prefill.Address()})
 	expect(t, err, kvferry.Cancelled)
+	if kvferry.Retryable(err) {
+		t.Errorf("a cancel is retryable: %v", err)
+	}
 	if !strings.Contains(fmt.Sprint(err), "the user left") {
 		t.Errorf("the peer did not hear why: %v", err)
 	}
@@ -116,6 +119,50 @@ func TestCloseEndsSessionsAndRefusesLaterOnes(t *testing.T) {
 	expect(t, <-ended, kvferry.Cancelled)
 	_, err := node.Send(context.Background(), request(1), nil)
 	expect(t, err, kvferry.InvalidHandle)
+}
+
+func expectRetryable(t *testing.T, err error, code kvferry.Code) {
+	t.Helper()
+	if !errors.Is(err, code) || !kvferry.Retryable(err) {
+		t.Errorf("got %v, want a retryable %v", err, code)
+	}
+}
+
+func TestDrainFinishesLiveSessionsAndRefusesNewOnes(t *testing.T) {
+	prefill, _ := open(t)
+	decode, _ := open(t)
+	ended := make(chan error)
+	for range 2 {
+		go func() {
+			_, err := prefill.Send(context.Background(), request(0), nil)
+			ended <- err
+		}()
+	}
+	expect(t, <-ended, kvferry.IDReused)
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Millisecond)
+	defer cancel()
+	expect(t, prefill.Drain(ctx), context.DeadlineExceeded)
+
+	peers := []string{prefill.Address()}
+	_, err := decode.Receive(context.Background(), request(1), peers)
+	expectRetryable(t, err, kvferry.Draining)
+	got, err := decode.Receive(context.Background(), request(0), peers)
+	if err != nil || got.Encrypted {
+		t.Errorf("%+v, %v", got, err)
+	}
+	expect(t, prefill.Drain(context.Background()), nil)
+	expect(t, <-ended, nil)
+}
+
+func TestAnOfferOfAnotherIncarnationIsLost(t *testing.T) {
+	prefill, _ := open(t)
+	decode, _ := open(t)
+	stale := request(0)
+	stale.Incarnations = []uint64{decode.Incarnation()}
+	_, err := decode.Receive(context.Background(), stale, []string{prefill.Address()})
+	expectRetryable(t, err, kvferry.PeerLost)
+	_, err = decode.Receive(context.Background(), stale, []string{prefill.Address(), decode.Address()})
+	expect(t, err, kvferry.InvalidArgument)
 }
 
 func TestBadInputIsRefused(t *testing.T) {

@@ -7,6 +7,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unsafe"
@@ -18,6 +19,10 @@ type Request struct {
 	Blocks     [][]int64 // This rank's, for each group of its cache.
 	Tokens     uint64
 	FirstToken uint64 // Earlier ones do not move: the receiver has them already.
+
+	// For Receive: none, or each peer's Incarnation as it made the offer. If one
+	// has restarted, the receive then fails at once.
+	Incarnations []uint64
 }
 
 // Delivery is what a successful transfer reports.
@@ -26,6 +31,7 @@ type Delivery struct {
 	Aux       []byte // On the receiving side, what the sender attached.
 	Transport string // Such as "ucx/tcp".
 	Timings   Timings
+	Encrypted bool // Every one of Bytes crossed encrypted.
 }
 
 // Timings is the time by stage: see docs/operating.md. Stages overlap, so they
@@ -68,15 +74,20 @@ func (t *Transceiver) Receive(ctx context.Context, request Request, peers []stri
 	for i, peer := range peers {
 		addresses[i] = a.text(peer)
 	}
+	if count := len(request.Incarnations); count != 0 && count != len(peers) {
+		a.refuse(fmt.Sprintf("there are %d incarnations for %d peers", count, len(peers)))
+	}
+	incarnations := slices.Clone(request.Incarnations) // As for Send's aux.
 	args := C.kvf_receive_args{
-		size:        C.sizeof_kvf_receive_args,
-		id:          a.text(request.ID),
-		peers:       pin(&a.Pinner, addresses),
-		peer_count:  C.size_t(len(peers)),
-		blocks:      request.blocks(&a),
-		group_count: C.size_t(len(request.Blocks)),
-		tokens:      C.uint64_t(request.Tokens),
-		timeout:     timeout(ctx),
+		size:         C.sizeof_kvf_receive_args,
+		id:           a.text(request.ID),
+		peers:        pin(&a.Pinner, addresses),
+		peer_count:   C.size_t(len(peers)),
+		blocks:       request.blocks(&a),
+		group_count:  C.size_t(len(request.Blocks)),
+		tokens:       C.uint64_t(request.Tokens),
+		timeout:      timeout(ctx),
+		incarnations: (*C.uint64_t)(unsafe.Pointer(pin(&a.Pinner, incarnations))),
 	}
 	return t.run(ctx, &a, func(op *C.kvf_op) *C.kvf_error { return C.kvf_receive(t.handle, &args, op) })
 }
@@ -144,12 +155,17 @@ func outcome(op C.kvf_op) (Delivery, error) {
 		return Delivery{}, err
 	}
 	if result.code != C.KVF_OK {
-		return Delivery{}, failure(Code(result.code), C.GoString(result.message))
+		err := failure(Code(result.code), C.GoString(result.message))
+		if result.retryable != 0 {
+			err = retryableError{err}
+		}
+		return Delivery{}, err
 	}
 	return Delivery{
 		Bytes:     uint64(result.bytes),
 		Aux:       C.GoBytes(result.aux.data, C.int(result.aux.length)),
 		Transport: C.GoString(result.transport),
 		Timings:   timingsOf(&result),
+		Encrypted: result.encrypted != 0,
 	}, nil
 }

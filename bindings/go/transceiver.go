@@ -9,17 +9,19 @@ package kvferry
 import "C"
 
 import (
+	"context"
 	"runtime"
 	"sync"
 )
 
 // Transceiver is one rank. Any goroutine may use it. It must be closed.
 type Transceiver struct {
-	handle  C.kvf_transceiver
-	queue   C.kvf_queue
-	address string
-	memory  runtime.Pinner
-	close   sync.Once
+	handle      C.kvf_transceiver
+	queue       C.kvf_queue
+	address     string
+	incarnation C.uint64_t
+	memory      runtime.Pinner
+	close       sync.Once
 
 	sessions sync.RWMutex // Each running session holds it for reading.
 	waiters  sync.Map     // From a C.kvf_op to the channel to close when it is done.
@@ -54,6 +56,11 @@ func (t *Transceiver) open(cache Cache, options map[string]string) error {
 	if err := check(opened); err != nil {
 		return err
 	}
+	var incarnation C.uint64_t
+	if err := check(C.kvf_transceiver_incarnation(t.handle, &incarnation)); err != nil {
+		return err
+	}
+	t.incarnation = incarnation
 	var address *C.char
 	err := check(C.kvf_transceiver_address(t.handle, &address))
 	t.address = C.GoString(address)
@@ -75,6 +82,25 @@ func (t *Transceiver) dispatch() {
 
 // Address is "host:port", for the other side's peers.
 func (t *Transceiver) Address() string { return t.address }
+
+// Incarnation tells this transceiver from an earlier or a later one at its address.
+func (t *Transceiver) Incarnation() uint64 { return uint64(t.incarnation) }
+
+// Drain refuses new sessions with Draining, for good, and waits for the live
+// ones. It returns nil once Close would lose nothing, or else ctx's error. It
+// cancels nothing, and may be called again.
+func (t *Transceiver) Drain(ctx context.Context) error {
+	const secondsBetweenLooksAtCtx = 0.05
+	for wait := C.double(0); ; wait = secondsBetweenLooksAtCtx {
+		var drained C.int32_t
+		if err := check(C.kvf_transceiver_drain(t.handle, wait, &drained)); err != nil || drained != 0 {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+}
 
 // Metrics is the metrics of docs/operating.md, in Prometheus's text format.
 func (t *Transceiver) Metrics() (string, error) {

@@ -58,11 +58,13 @@ static kvf_op Send(kvf_transceiver prefill, int64_t block) {
   return op;
 }
 
-static kvf_op Receive(kvf_transceiver decode, const char* peer, int64_t block) {
+static kvf_op Receive(kvf_transceiver decode, const char* peer,
+                      uint64_t incarnation, int64_t block) {
   const kvf_blocks blocks = OneBlock(&block);
   kvf_receive_args args = KVF_INIT(kvf_receive_args);
   args.id = "req-17";
   args.peers = &peer;
+  args.incarnations = &incarnation; /* So that a restart fails it at once. */
   args.peer_count = 1;
   args.blocks = &blocks;
   args.group_count = 1;
@@ -94,9 +96,12 @@ int main(int argc, char** argv) {
   const kvf_transceiver decode = Open(destination, backend);
   const char* address = NULL;
   Check(kvf_transceiver_address(prefill, &address));
+  uint64_t incarnation = 0;
+  Check(kvf_transceiver_incarnation(prefill, &incarnation));
 
   const kvf_op send = Send(prefill, 3);
-  const int received = Succeeds("decode", Receive(decode, address, 5));
+  const int received =
+      Succeeds("decode", Receive(decode, address, incarnation, 5));
   const int sent = Succeeds("prefill", send);
   Check(kvf_transceiver_close(prefill));
   Check(kvf_transceiver_close(decode));

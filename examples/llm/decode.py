@@ -19,7 +19,9 @@ class Decode:
     def run(self, request_id, peers, prompt_length, count):
         """The generated tokens, and the transfer's result."""
         blocks = self.pages.allocate(prompt_length)
-        result = self.node.receive(request_id, peers, blocks, prompt_length).wait()
+        result = self.node.receive(
+            request_id, peers, blocks, prompt_length, incarnations=peers.values()
+        ).wait()
         if not result.ok:
             raise TransferFailed(f"{result.code}: {result.message}")
         return self.generate(blocks, prompt_length, int(result.aux), count), result

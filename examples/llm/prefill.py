@@ -31,7 +31,7 @@ class Prefill:
     def listen(self, backend, tp_rank, tp_size):
         self.pages = PagedCache(self.model.config, "kv block token head dim", 16, tp_rank, tp_size)
         self.node = kvferry.Transceiver(self.pages.description, backend=backend)
-        return self.node.address
+        return self.node.address, self.node.incarnation
 
     def run(self, request_id, prompt, hang_at_layer=None):
         blocks = self.pages.allocate(len(prompt))
@@ -75,7 +75,7 @@ class PrefillProcess:
 
 
 def listen(ranks, backend):
-    """Makes one tensor-parallel group of the processes, and returns their addresses."""
+    """Makes one tensor-parallel group of the processes, and maps addresses to incarnations."""
     for tp_rank, rank in enumerate(ranks):
         rank.start("listen", backend, tp_rank, len(ranks))
-    return [rank.answer() for rank in ranks]
+    return dict(rank.answer() for rank in ranks)

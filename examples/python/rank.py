@@ -1,5 +1,6 @@
-"""Without an argument, prints its address and sends a request's cache. With that
-address, receives the cache and checks it. Choose a backend with KVFERRY_BACKEND.
+"""Without an argument, prints ADDRESS/INCARNATION and sends a request's cache. Given
+that, or the address alone, receives the cache and checks it.
+Choose a backend with KVFERRY_BACKEND.
 """
 
 import sys
@@ -21,10 +22,14 @@ def main(peers):
     memory = np.zeros((LAYERS, 8, *BLOCK_SHAPE), np.uint8)
     with kvferry.Transceiver(kvferry.KvCache(memory, "layer block kv token head dim")) as node:
         if peers:
-            result = node.receive("example", peers, BLOCKS, tokens=32).wait()
+            addresses, _, lives = zip(*(peer.partition("/") for peer in peers), strict=True)
+            incarnations = [int(life or 0) for life in lives]
+            result = node.receive(
+                "example", addresses, BLOCKS, 32, incarnations=incarnations
+            ).wait()
         else:
             memory[:, BLOCKS] = computed()
-            print(node.address, flush=True)
+            print(f"{node.address}/{node.incarnation}", flush=True)
             result = node.send("example", BLOCKS, tokens=32, aux=b"python").wait()
     if not result.ok:
         sys.exit(result.message)

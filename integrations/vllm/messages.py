@@ -20,6 +20,7 @@ class RankAddress(KVConnectorHandshakeMetadata):
     pp_rank: int
     tp_rank: int
     address: str
+    incarnation: int = 0
 
 
 @dataclasses.dataclass
@@ -56,6 +57,7 @@ def to_params(offer: Transfer, engine_id: str) -> dict[str, Any]:
         "remote_num_tokens": offer.ticket.tokens,
         "kvferry_peers": list(offer.ticket.peers),
         "kvferry_first_tokens": list(offer.ticket.first_tokens),
+        "kvferry_incarnations": list(offer.ticket.incarnations),
     }
 
 
@@ -64,4 +66,8 @@ def from_params(params: Mapping[str, object]) -> kvferry.Ticket:
     keys = ("remote_request_id", "kvferry_peers", "remote_num_tokens", "kvferry_first_tokens")
     if missing := [key for key in keys if params.get(key) is None]:
         raise kvferry.Error(f"{', '.join(missing)} must come from a prefill that uses kvferry")
-    return kvferry.Ticket.checked(*(params[key] for key in keys))
+    id, peers, tokens, first_tokens = (params[key] for key in keys)
+    incarnations = params.get("kvferry_incarnations")  # The first release gives none.
+    return kvferry.Ticket.checked(
+        id, peers, tokens, first_tokens, () if incarnations is None else incarnations
+    )

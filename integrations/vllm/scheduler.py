@@ -73,7 +73,7 @@ class SchedulerSide:
         self._lists = BlockLists(cache)
         # Decode computes the last token, for its logits, and any that a drafter reads ahead.
         self._left_to_decode = max(1, config.num_prefill_lookahead_tokens)
-        self._peers: list[str] = []
+        self._ranks: list[RankAddress] = []
         self._orders = Orders()
         self._to_offer: dict[str, tuple[int, str]] = {}  # How many tokens, and their context.
         self._to_load: dict[str, _Load] = {}
@@ -89,7 +89,7 @@ class SchedulerSide:
             parallel.tensor_parallel_size * parallel.pipeline_parallel_size
         ):
             raise unsupported(f"this executor, whose workers are {dict(ranks)}")
-        self._peers = [ranks[place].address for place in sorted(ranks)]
+        self._ranks = [ranks[place] for place in sorted(ranks)]
 
     def add(self, request: Request) -> None:
         if _asks(request, "do_remote_decode"):
@@ -150,10 +150,11 @@ class SchedulerSide:
             return False, None
         blocks = self._lists.held(block_ids, tokens)
         ticket = kvferry.Ticket.issue(
-            self._peers,
+            [rank.address for rank in self._ranks],
             request.all_token_ids[:tokens],
             context=context,
             first_tokens=[held.first_token or 0 for held in blocks.values()],
+            incarnations=[rank.incarnation for rank in self._ranks],
         )
         offer = self._orders.sends[request_id] = Transfer(ticket, blocks)
         return True, to_params(offer, self._config.kv_transfer_config.engine_id)

@@ -36,7 +36,7 @@ class WorkerSide:
             settings.options, parallel.data_parallel_index * ranks + rank
         )
         self._node = kvferry.Transceiver(cache, **options)
-        self.address = RankAddress(pp_rank, tp_rank, self._node.address)
+        self.address = RankAddress(pp_rank, tp_rank, self._node.address, self._node.incarnation)
         logger.info("kvferry serves this rank's cache at %s", self._node.address)
 
         self._settings = settings
@@ -73,7 +73,9 @@ class WorkerSide:
         results = KVConnectorTransferResults()
         for done in self._sessions.poll():
             self._stats.record(done.kind, done.result)
-            if done.result.code not in (kvferry.Code.OK, kvferry.Code.CANCELLED):
+            # A client's abort is routine. A cancel that is retryable is a rank's shutdown.
+            aborted = done.result.code == kvferry.Code.CANCELLED and not done.result.retryable
+            if not done.result.ok and not aborted:
                 logger.warning(
                     "kvferry's %s for %r failed: %s: %s",
                     *(done.kind, done.request, done.result.code, done.result.message),

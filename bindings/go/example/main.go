@@ -1,6 +1,6 @@
-// Without an argument, this prints its address and sends a request's cache. With
-// that address, it receives the cache and checks it. Choose a backend with
-// KVFERRY_BACKEND.
+// Without an argument, this prints ADDRESS/INCARNATION and sends a request's
+// cache. Given that, or the address alone, it receives the cache and checks it.
+// Choose a backend with KVFERRY_BACKEND.
 package main
 
 import (
@@ -11,6 +11,8 @@ import (
 	"log"
 	"os"
 	"os/signal"
+	"strconv"
+	"strings"
 
 	"kvferry"
 )
@@ -53,11 +55,20 @@ func run(ctx context.Context, peers []string) error {
 
 	if len(peers) == 0 {
 		eachBlock(func(held, wanted []byte) { copy(held, wanted) })
-		fmt.Println(node.Address())
+		fmt.Printf("%s/%d\n", node.Address(), node.Incarnation())
 		_, err = node.Send(ctx, request, []byte("go"))
 		return err
 	}
 
+	request.Incarnations = make([]uint64, len(peers))
+	for i, peer := range peers {
+		if address, incarnation, found := strings.Cut(peer, "/"); found {
+			peers[i] = address
+			if request.Incarnations[i], err = strconv.ParseUint(incarnation, 10, 64); err != nil {
+				return err
+			}
+		}
+	}
 	delivery, err := node.Receive(ctx, request, peers)
 	if err != nil {
 		return err

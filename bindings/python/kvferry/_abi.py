@@ -86,6 +86,8 @@ class Result(Sized):
         ("gather_seconds", c_double),
         ("wire_seconds", c_double),
         ("scatter_seconds", c_double),
+        ("retryable", c_int32),
+        ("encrypted", c_int32),
     )
 
 
@@ -113,6 +115,11 @@ class Stats(Sized):
         ("writes_resumed", c_uint64),
         ("rdma_fallbacks", c_uint64),
         ("numa_bindings_denied", c_uint64),
+        ("strangers_dropped", c_uint64),
+        ("unencrypted_peers", c_uint64),
+        ("secret_changes", c_uint64),
+        ("strangers", c_uint64),
+        ("draining", c_uint64),
     )
 
 
@@ -255,4 +262,5 @@ class ReceiveArgs(Sized):
         ("tokens", c_uint64),
         ("ready", Ready),
         ("timeout", c_double),
+        ("incarnations", POINTER(c_uint64)),
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import dataclasses
 import math
@@ -12,6 +13,7 @@ from . import _abi as abi
 from . import _arguments, _descriptors, _log, _ready, _tensors
 from ._arguments import Buffer, OptionValue, Priority, blob, unsigned
 from ._descriptors import DescriptorList, Descriptors, Spans
+from ._drain import wait_until_drained
 from ._errors import Error
 from ._handle import Closeable, Handle
 from ._library import library
@@ -33,9 +35,6 @@ class Agent(Closeable):
     """Sends and receives bytes. Keywords are options: see docs/options.md.
 
     Closing cancels everything, and closes its regions, grants and peers.
-
-    Attributes:
-        info: What another agent needs for `add_peer`.
     """
 
     def __init__(self, **options: OptionValue) -> None:
@@ -44,9 +43,14 @@ class Agent(Closeable):
         # Descriptors name regions by number alone, so the agent is what keeps them.
         self._regions: dict[int, _Registration] = {}
         library().kvf_agent_open(*_arguments.options(options), self._handle.raw)
-        info = abi.Bytes()
-        library().kvf_agent_info(self._handle.id, info)
-        self.info = info.copy()
+        self._info = self._read_info()
+
+    @property
+    def info(self) -> bytes:
+        """What another agent needs for `add_peer`. It changes when the secret is rotated."""
+        with contextlib.suppress(Error):  # Once closed, it keeps the last that was read.
+            self._info = self._read_info()
+        return self._info
 
     def register(self, memory: Tensor) -> Region:
         """Names a contiguous tensor or buffer, and keeps it until the region closes."""
@@ -88,6 +92,10 @@ class Agent(Closeable):
                 raise Error(f"region {region} is read-only, so it cannot be granted")
         return Grant(self, allowed, ready)
 
+    def drain(self, timeout: float | None = None) -> bool:
+        """As `Transceiver.drain`, for writes in both directions."""
+        return wait_until_drained(library().kvf_agent_drain, self._handle, timeout)
+
     def stats(self) -> Stats:
         return read_stats(library().kvf_agent_stats, self._handle.id)
 
@@ -100,6 +108,13 @@ class Agent(Closeable):
         for registration in self._regions.copy().values():
             registration.handle.close()
         self._regions.clear()
+
+    def _read_info(self) -> bytes:
+        self._handle.check_open()  # In a forked child, the lock may be held for good.
+        info = abi.Bytes()
+        with self._handle.lock:  # A close frees what `info` points at.
+            library().kvf_agent_info(self._handle.id, info)
+            return info.copy()
 
     def _place_of(self, descriptors: DescriptorList) -> Place:
         registration = self._regions.get(descriptors.first_region)

@@ -27,6 +27,7 @@ class Code(enum.IntEnum):
     CORRUPTED = 15
     UNAUTHENTICATED = 16
     WRONG_VERSION = 17
+    DRAINING = 18
 
     @classmethod
     def _missing_(cls, value: object) -> Code | None:
@@ -44,6 +45,18 @@ class Code(enum.IntEnum):
         return format(self.name, spec)
 
 
+_RETRYABLE = frozenset(
+    (
+        Code.DEADLINE_EXCEEDED,
+        Code.RESOURCE_EXHAUSTED,
+        Code.DEVICE_ERROR,
+        Code.PEER_LOST,
+        Code.CORRUPTED,
+        Code.DRAINING,
+    )
+)
+
+
 class Error(Exception):
     """A call that was refused, and had no effect. A failed transfer is a `Result`."""
 
@@ -51,6 +64,11 @@ class Error(Exception):
         super().__init__(message, code)
         self.message = message
         self.code = code
+
+    @property
+    def retryable(self) -> bool:
+        """Whether the same call may succeed later, or on another rank."""
+        return self.code in _RETRYABLE
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"

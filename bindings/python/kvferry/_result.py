@@ -40,6 +40,8 @@ class Result:
     aux: builtins.bytes  # A receive's aux, or an arrival's notice.
     transport: str  # Such as "ucx/tcp".
     seconds: Timings
+    retryable: bool = False  # A new attempt, under a new id, may succeed.
+    encrypted: bool = False  # Every byte of `bytes` crossed encrypted.
 
     @property
     def ok(self) -> bool:
@@ -59,6 +61,8 @@ def copy_result(raw: abi.Result) -> Result:
         aux=raw.aux.copy(),
         transport=decode(raw.transport),
         seconds=Timings(*_read_timings(raw)),
+        retryable=bool(raw.retryable),
+        encrypted=bool(raw.encrypted),
     )
 
 
@@ -87,6 +91,11 @@ class Stats:
     writes_resumed: int = 0
     rdma_fallbacks: int = 0
     numa_bindings_denied: int = 0
+    strangers_dropped: int = 0
+    unencrypted_peers: int = 0
+    secret_changes: int = 0
+    strangers: int = 0
+    draining: int = 0
 
 
 def read_stats(read: Callable[[int, abi.Stats], object], handle: int) -> Stats:

@@ -68,7 +68,9 @@ class SessionTable(Generic[Key]):
         refusal = self._start(
             request,
             "receive",
-            lambda: self._node.receive(ticket.id, ticket.peers, blocks, ticket.tokens),
+            lambda: self._node.receive(
+                ticket.id, ticket.peers, blocks, ticket.tokens, incarnations=ticket.incarnations
+            ),
         )
         if refusal is not None:
             self.decline(request, ticket)
@@ -80,7 +82,12 @@ class SessionTable(Generic[Key]):
             request,
             "decline",
             lambda: self._node.receive(
-                ticket.id, ticket.peers, nothing, ticket.tokens, first_token=ticket.tokens
+                ticket.id,
+                ticket.peers,
+                nothing,
+                ticket.tokens,
+                first_token=ticket.tokens,
+                incarnations=ticket.incarnations,
             ),
         )
 
@@ -88,7 +95,8 @@ class SessionTable(Generic[Key]):
         self, request: Key, kind: Kind, message: str, code: Code = Code.INVALID_ARGUMENT
     ) -> None:
         """Has `poll` report work that could not start, as for a malformed ticket."""
-        self._refused.append(Finished(request, kind, Result(code, message, 0, b"", "", _NO_TIME)))
+        result = Result(code, message, 0, b"", "", _NO_TIME, Error(message, code).retryable)
+        self._refused.append(Finished(request, kind, result))
 
     def cancel(self, request: Key, reason: str = "") -> None:
         """Stops the request's sessions, if it has any. `poll` still reports them."""

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from . import _incarnations
 from ._errors import Error
 
 _MOST_PEERS = 4096
@@ -47,12 +48,15 @@ class Ticket:
         tokens: How many of the prompt's tokens the cache covers.
         first_tokens: For each of the engine's block lists, the first token that
             the sender still holds.
+        incarnations: For each of `peers`, its incarnation in hexadecimal, by which
+            a receiver knows at once if it has restarted. Empty if none is known.
     """
 
     id: str
     peers: tuple[str, ...]
     tokens: int
     first_tokens: tuple[int, ...] = ()
+    incarnations: tuple[str, ...] = ()
 
     @classmethod
     def issue(
@@ -62,17 +66,29 @@ class Ticket:
         *,
         context: str = "",
         first_tokens: Iterable[int] = (),
+        incarnations: Iterable[_incarnations.Incarnation] = (),
     ) -> Ticket:
         """A new ticket for the cache of these token ids.
 
         `context` is whatever else the cache depends on, such as an adapter's name.
+        `incarnations` are found for the ranks of this process, and must be given if
+        any rank is in another.
         """
         id = f"{secrets.token_hex(16)}-{_digest(prompt, context)}"
-        return cls(id, tuple(peers), len(prompt), tuple(first_tokens))
+        peers = tuple(peers)
+        lives = _incarnations.numbers(incarnations, len(peers))
+        lives = lives or _incarnations.of_this_process(peers)
+        texts = tuple(f"{life:016x}" for life in lives) if any(lives) else ()
+        return cls(id, peers, len(prompt), tuple(first_tokens), texts)
 
     @classmethod
     def checked(
-        cls, id: object, peers: object, tokens: object, first_tokens: object = ()
+        cls,
+        id: object,
+        peers: object,
+        tokens: object,
+        first_tokens: object = (),
+        incarnations: object = (),
     ) -> Ticket:
         """A ticket from values that a client may have written. Raises `Error`."""
         if not isinstance(id, str) or not _ID.fullmatch(id):
@@ -86,7 +102,12 @@ class Ticket:
         if not isinstance(first_tokens, list | tuple):
             raise _refused("first tokens", "a list", first_tokens)
         firsts = tuple(_count("first token", first, count) for first in first_tokens)
-        return cls(id, tuple(peers), count, firsts)
+        if not isinstance(incarnations, list | tuple) or len(incarnations) not in (0, len(peers)):
+            raise _refused("incarnations", f"a list of none or {len(peers)}", incarnations)
+        for life in incarnations:
+            if not isinstance(life, str) or not _incarnations.TEXT.fullmatch(life):
+                raise _refused("incarnation", "16 hexadecimal digits", life)
+        return cls(id, tuple(peers), count, firsts, tuple(incarnations))
 
     def covers(self, prompt: Sequence[int], *, context: str = "") -> bool:
         """Whether the cache is that of `prompt`, or of a prefix of it."""

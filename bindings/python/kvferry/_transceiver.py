@@ -6,12 +6,14 @@ import ctypes
 from collections.abc import Iterable
 
 from . import _abi as abi
-from . import _arguments, _blocks, _log, _ready
+from . import _arguments, _blocks, _incarnations, _log, _ready
 from ._arguments import Buffer, OptionValue, Priority, text, unsigned
 from ._blocks import RequestBlocks
 from ._cache import KvCache
+from ._drain import wait_until_drained
 from ._errors import Error
 from ._handle import Closeable, Handle
+from ._incarnations import Incarnation
 from ._library import decode, library
 from ._op import Op
 from ._ready import Ready, ReadyLike
@@ -27,6 +29,7 @@ class Transceiver(Closeable):
 
     Attributes:
         address: "host:port", for the other side's `peers`.
+        incarnation: A random number that tells it from others that have had its address.
     """
 
     def __init__(self, cache: KvCache, **options: OptionValue) -> None:
@@ -42,6 +45,10 @@ class Transceiver(Closeable):
         address = ctypes.c_char_p()
         library().kvf_transceiver_address(self._handle.id, address)
         self.address = decode(address.value)
+        incarnation = ctypes.c_uint64()
+        library().kvf_transceiver_incarnation(self._handle.id, incarnation)
+        self.incarnation = incarnation.value
+        _incarnations.note_opened(self.address, self.incarnation, self._handle)
 
     def send(
         self,
@@ -96,6 +103,7 @@ class Transceiver(Closeable):
         timeout: float | None = None,
         first_token: int = 0,
         ready: ReadyLike = None,
+        incarnations: Incarnation | Iterable[Incarnation] = (),
     ) -> Session:
         """Asks for a request's cache, before or after it is offered.
 
@@ -105,12 +113,15 @@ class Transceiver(Closeable):
             timeout: In seconds. By default, the `timeout` option.
             first_token: The length of a prefix that this rank has already.
             ready: A CUDA stream or event to wait for. By default, the current stream.
+            incarnations: For each of `peers`, the one that made the offer. If that
+                rank has restarted, the receive then fails at once.
         """
         if not self._writable:
             raise Error("the cache has a read-only tensor, so it can only send")
         if isinstance(peers, str) or not isinstance(peers, Iterable):
             peers = [peers]
         addresses = [text("a peer's address", peer) for peer in peers]
+        offered_by = _incarnations.numbers(incarnations, len(addresses))
         session = Session(id, self, self._place)
         arguments = abi.ReceiveArgs(
             id=text("id", id),
@@ -121,6 +132,7 @@ class Transceiver(Closeable):
             tokens=unsigned("tokens", tokens),
             ready=_ready.resolve(ready, self._place, session._handle),
             timeout=_arguments.timeout(timeout),
+            incarnations=_arguments.array_of(ctypes.c_uint64, offered_by) if offered_by else None,
         )
         library().kvf_receive(self._handle.id, arguments, session._handle.raw)
         return session
@@ -141,6 +153,14 @@ class Transceiver(Closeable):
             self._handle.id, text("address", address), _arguments.timeout(timeout), op._handle.raw
         )
         return op
+
+    def drain(self, timeout: float | None = None) -> bool:
+        """Refuses new sessions with `Code.DRAINING`, for good, and waits for the live ones.
+
+        Returns whether closing would now lose nothing. It cancels nothing when
+        `timeout` seconds have passed, and may be called again.
+        """
+        return wait_until_drained(library().kvf_transceiver_drain, self._handle, timeout)
 
     def stats(self) -> Stats:
         return read_stats(library().kvf_transceiver_stats, self._handle.id)

@@ -19,9 +19,23 @@ def outcome(table):
 
 
 def test_a_ticket_survives_json_even_where_numbers_become_floats():
-    ticket = Ticket.issue(["[::1]:7", "host:8"], PROMPT, first_tokens=[0, 4])
+    ticket = Ticket.issue(
+        ["[::1]:7", "host:8"], PROMPT, first_tokens=[0, 4], incarnations=[2**64 - 1, 0]
+    )
     fields = json.loads(json.dumps(dataclasses.asdict(ticket)), parse_int=float)
     assert Ticket.checked(**fields) == ticket
+
+
+def test_a_ticket_of_the_first_release_names_no_incarnation():
+    ticket = Ticket.issue(["a:1"], PROMPT, incarnations=[7])
+    assert Ticket.checked(ticket.id, ticket.peers, ticket.tokens, []).incarnations == ()
+
+
+def test_a_ticket_finds_the_incarnations_of_the_open_ranks_of_this_process(prefill):
+    ticket = Ticket.issue(["a:1", prefill.address], PROMPT)
+    assert [int(life, 16) for life in ticket.incarnations] == [0, prefill.incarnation]
+    prefill.close()
+    assert Ticket.issue([prefill.address], PROMPT).incarnations == ()
 
 
 def test_tickets_for_one_prompt_differ():
@@ -54,6 +68,10 @@ def test_a_ticket_covers_only_prompts_that_begin_with_its_own():
         {"tokens": float("inf")},
         {"first_tokens": 0},
         {"first_tokens": [7]},
+        {"incarnations": "0" * 16},
+        {"incarnations": [7]},
+        {"incarnations": ["7"]},
+        {"incarnations": ["0" * 16] * 2},
     ],
 )
 def test_a_malformed_ticket_is_refused(change):

@@ -1,5 +1,6 @@
-//! Without an argument, prints its address and sends a request's cache. With that
-//! address, receives the cache and checks it. Choose a backend with KVFERRY_BACKEND.
+//! Without an argument, prints ADDRESS/INCARNATION and sends a request's cache. Given
+//! that, or the address alone, receives the cache and checks it.
+//! Choose a backend with KVFERRY_BACKEND.
 
 use kvferry::{Layout, Request, Transceiver};
 
@@ -11,7 +12,7 @@ fn computed(block: usize, layer: usize) -> impl Iterator<Item = u8> {
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let axes = [("kv", 2), ("token", 16), ("head", 4), ("dim", 64)];
     let node = Transceiver::open(&Layout::new(2, 8, &axes, "uint8", 1), &[])?;
-    let (request, mut blocks) = (Request::new("example", 32), node.allocate(2)?);
+    let (mut request, mut blocks) = (Request::new("example", 32), node.allocate(2)?);
 
     let Some(peer) = std::env::args().nth(1) else {
         for (index, block) in blocks.iter_mut().enumerate() {
@@ -19,12 +20,15 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
                 bytes.iter_mut().zip(computed(index, layer)).for_each(|(to, from)| *to = from);
             }
         }
-        println!("{}", node.address());
+        println!("{}/{}", node.address(), node.incarnation());
         node.send(&request, blocks, b"rust")?.wait().0?;
         return Ok(());
     };
 
-    let (outcome, blocks) = node.receive(&request, &[&peer], blocks)?.wait();
+    let (address, incarnation) = peer.split_once('/').unwrap_or((&peer, "0"));
+    let incarnations = [incarnation.parse()?];
+    request.incarnations = &incarnations;
+    let (outcome, blocks) = node.receive(&request, &[address], blocks)?.wait();
     let delivery = outcome?;
     for (index, block) in blocks.iter().enumerate() {
         for (layer, bytes) in block.layers().enumerate() {

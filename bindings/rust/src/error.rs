@@ -26,6 +26,7 @@ impl Code {
     pub const CORRUPTED: Self = Self(15);
     pub const UNAUTHENTICATED: Self = Self(16);
     pub const WRONG_VERSION: Self = Self(17);
+    pub const DRAINING: Self = Self(18);
 }
 
 impl fmt::Debug for Code {
@@ -43,11 +44,14 @@ pub struct Error {
     pub code: Code,
     /// Its cause, and for a transfer its peer and stage.
     pub message: String,
+    /// A new attempt, under a new id and perhaps with another peer, may succeed.
+    pub retryable: bool,
 }
 
 impl Error {
     pub(crate) fn new(code: Code, message: impl Into<String>) -> Self {
-        Self { code, message: message.into() }
+        // Any other refusal of a call would only recur.
+        Self { code, message: message.into(), retryable: code == Code::RESOURCE_EXHAUSTED }
     }
 }
 

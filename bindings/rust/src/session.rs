@@ -16,6 +16,8 @@ pub struct Delivery {
     pub transport: String,
     /// Where the time went.
     pub timings: Timings,
+    /// Every one of `bytes` crossed encrypted.
+    pub encrypted: bool,
 }
 
 /// Time by stage: see docs/operating.md. Stages overlap, so they need not add up to the total.
@@ -78,7 +80,8 @@ impl Session {
             }
             (raw.done != 0).then(|| {
                 if raw.code != 0 {
-                    return Err(Error::new(Code(raw.code), text(raw.message)));
+                    let (code, retryable) = (Code(raw.code), raw.retryable != 0);
+                    return Err(Error { code, message: text(raw.message), retryable });
                 }
                 let aux = if raw.aux.length == 0 { ptr::dangling() } else { raw.aux.data };
                 Ok(Delivery {
@@ -86,6 +89,7 @@ impl Session {
                     aux: slice::from_raw_parts(aux, raw.aux.length).to_vec(),
                     transport: text(raw.transport),
                     timings: Timings::from_seconds(raw.seconds),
+                    encrypted: raw.encrypted != 0,
                 })
             })
         }

@@ -49,6 +49,8 @@ pub struct Outcome {
     pub aux: Bytes,
     pub transport: *const c_char,
     pub seconds: [f64; 7],
+    pub retryable: i32,
+    pub encrypted: i32,
 }
 
 #[repr(C)]
@@ -118,6 +120,7 @@ pub struct ReceiveArgs {
     pub tokens: u64,
     pub ready: Ready,
     pub timeout: f64,
+    pub incarnations: *const u64,
 }
 
 unsafe extern "C" {
@@ -144,6 +147,8 @@ unsafe extern "C" {
     pub fn kvf_transceiver_metrics(transceiver: u64, text: *mut *mut c_char) -> RawError;
     pub fn kvf_transceiver_close(transceiver: u64) -> RawError;
     pub fn kvf_transceiver_address(transceiver: u64, address: &mut *const c_char) -> RawError;
+    pub fn kvf_transceiver_incarnation(transceiver: u64, incarnation: &mut u64) -> RawError;
+    pub fn kvf_transceiver_drain(transceiver: u64, wait: f64, drained: &mut i32) -> RawError;
     pub fn kvf_send(transceiver: u64, args: &SendArgs, op: &mut u64) -> RawError;
     pub fn kvf_receive(transceiver: u64, args: &ReceiveArgs, op: &mut u64) -> RawError;
 }

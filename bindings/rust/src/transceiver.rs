@@ -18,12 +18,15 @@ pub struct Request<'a> {
     pub first_token: u64,
     /// By default, the `timeout` option.
     pub timeout: Option<Duration>,
+    /// For a receive: none, or each peer's [`Transceiver::incarnation`] as it made the offer.
+    /// If one has restarted, the receive then fails at once.
+    pub incarnations: &'a [u64],
 }
 
 impl<'a> Request<'a> {
     /// A request for all of its tokens.
     pub fn new(id: &'a str, tokens: u64) -> Self {
-        Self { id, tokens, first_token: 0, timeout: None }
+        Self { id, tokens, first_token: 0, timeout: None, incarnations: &[] }
     }
 
     fn seconds(&self) -> f64 {
@@ -45,6 +48,7 @@ impl<'a> Request<'a> {
 pub struct Transceiver {
     handle: u64,
     address: String,
+    incarnation: u64,
     pool: Arc<Pool>,
 }
 
@@ -61,7 +65,7 @@ impl Transceiver {
             .map(|(name, value)| sys::Setting { name: name.as_ptr(), value: value.as_ptr() })
             .collect();
 
-        let mut node = Self { handle: 0, address: String::new(), pool };
+        let mut node = Self { handle: 0, address: String::new(), incarnation: 0, pool };
         let mut address = ptr::null();
         describe(layout, &node.pool, |cache| {
             // SAFETY: the pool outlives the handle, and the rest outlives the calls.
@@ -70,6 +74,7 @@ impl Transceiver {
                 check(sys::kvf_transceiver_open(cache, options.as_ptr(), count, handle))?;
                 check(sys::kvf_transceiver_address(node.handle, &mut address))?;
                 node.address = text(address);
+                check(sys::kvf_transceiver_incarnation(node.handle, &mut node.incarnation))?;
             }
             Ok(())
         })?;
@@ -79,6 +84,22 @@ impl Transceiver {
     /// "host:port", for the other side's `peers`.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// Tells this transceiver from an earlier or a later one at its address.
+    pub fn incarnation(&self) -> u64 {
+        self.incarnation
+    }
+
+    /// Refuses new sessions with [`Code::DRAINING`], for good, and waits up to `limit` for
+    /// the live ones. Says whether a drop would now lose nothing. It cancels nothing.
+    pub fn drain(&self, limit: Duration) -> Result<bool, Error> {
+        let mut drained = 0;
+        // SAFETY: the handle is ours.
+        unsafe {
+            check(sys::kvf_transceiver_drain(self.handle, limit.as_secs_f64(), &mut drained))
+        }?;
+        Ok(drained != 0)
     }
 
     /// The metrics of docs/operating.md, in Prometheus's text format.
@@ -135,6 +156,14 @@ impl Transceiver {
         let list = request.blocks(&ids);
         let strings = peers.iter().map(|peer| c_string(peer)).collect::<Result<Vec<_>, _>>()?;
         let peers: Vec<_> = strings.iter().map(|peer| peer.as_ptr()).collect();
+        let incarnations = match request.incarnations.len() {
+            0 => ptr::null(),
+            count if count == peers.len() => request.incarnations.as_ptr(),
+            count => {
+                let message = format!("there are {count} incarnations for {} peers", peers.len());
+                return Err(Error::new(Code::INVALID_ARGUMENT, message));
+            }
+        };
         let args = sys::ReceiveArgs {
             size: size_of::<sys::ReceiveArgs>(),
             id: id.as_ptr(),
@@ -145,6 +174,7 @@ impl Transceiver {
             tokens: request.tokens,
             ready: sys::Ready::default(),
             timeout: request.seconds(),
+            incarnations,
         };
         let mut op = 0;
         // SAFETY: as in `send`.

@@ -55,6 +55,7 @@ fn another_thread_may_cancel_and_the_blocks_come_back() {
     let (outcome, blocks) = session.wait();
     let error = outcome.unwrap_err();
     assert_eq!((error.code, blocks.len()), (Code::CANCELLED, 1));
+    assert!(!error.retryable);
     assert!(error.to_string().starts_with("CANCELLED") && error.message.contains("enough"));
 }
 
@@ -109,4 +110,32 @@ fn metrics_count_an_ended_session() {
     assert!(session.wait().0.is_err());
     let metrics = node.metrics().unwrap();
     assert!(metrics.lines().any(|line| line.contains("CANCELLED") && line.ends_with(" 1")));
+}
+
+#[test]
+fn a_drain_finishes_live_sessions_and_refuses_new_ones() {
+    let (prefill, decode) = (open(), open());
+    let receive = |id| {
+        let blocks = decode.allocate(1).unwrap();
+        decode.receive(&Request::new(id, 4), &[prefill.address()], blocks).unwrap().wait().0
+    };
+    let live = offer(&prefill, &Request::new("live", 4));
+    assert_eq!(prefill.drain(Duration::ZERO), Ok(false));
+    let refusal = receive("new").unwrap_err();
+    assert_eq!((refusal.code, refusal.retryable), (Code::DRAINING, true));
+    assert!(!receive("live").unwrap().encrypted);
+    assert_eq!(prefill.drain(Duration::MAX), Ok(true));
+    assert!(live.wait().0.is_ok());
+}
+
+#[test]
+fn an_offer_of_another_incarnation_is_lost() {
+    let (prefill, decode) = (open(), open());
+    let (mut request, incarnations) = (Request::new("r", 4), [decode.incarnation()]);
+    request.incarnations = &incarnations;
+    let receive = |peers| decode.receive(&request, peers, decode.allocate(1).unwrap());
+    let peers = [prefill.address(), decode.address()];
+    let lost = receive(&peers[..1]).unwrap().wait().0.unwrap_err();
+    assert_eq!((lost.code, lost.retryable), (Code::PEER_LOST, true));
+    assert_eq!(receive(&peers).unwrap_err().code, Code::INVALID_ARGUMENT);
 }

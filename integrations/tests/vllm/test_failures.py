@@ -118,6 +118,24 @@ def test_a_failed_receive_names_only_the_blocks_that_it_was_to_fill(pair):
     drain(both.decode)
 
 
+def test_an_offer_that_died_with_a_restarted_prefill_fails_without_a_wait(pair, start):
+    both = pair(timeout=3600)
+    params = both.offer("r", PROMPT)
+    both.prefill.kill()
+    both.prefill = start(role="kv_producer", listen=params["kvferry_peers"][0])
+    both.decode.add("r", PROMPT, params, NEW_TOKENS)
+    assert finish(both.decode, "r") == FAILED
+    assert both.decode.outcomes() == {("receive", "PEER_LOST"): 1}
+
+
+def test_the_params_of_the_first_release_are_served(pair):
+    both = pair()
+    params = both.offer("r", PROMPT)
+    del params["kvferry_incarnations"]
+    both.decode.add("r", PROMPT, params, NEW_TOKENS)
+    assert finish(both.decode, "r") == right_answer(PROMPT)
+
+
 def test_another_model_is_a_mismatch(pair):
     both = pair(decode={"name": "another"})
     assert both.serve("r", PROMPT) == FAILED
@@ -147,6 +165,7 @@ def test_malformed_params_cost_one_request(pair, model, policy):
         {"remote_num_tokens": -1},
         {"remote_num_tokens": "many"},
         {"kvferry_first_tokens": [0] * 9},
+        {"kvferry_incarnations": [7]},
     ]
     for number, change in enumerate(changes):
         both.decode.add(f"r{number}", PROMPT, params | change, NEW_TOKENS)

@@ -77,3 +77,33 @@ def test_a_group_may_mix_the_two_commits(senders, receivers, backend):
     finally:
         for rank in ranks:
             rank.kill()
+
+
+@pytest.mark.parametrize("role", ["send", "receive"])
+def test_a_released_rank_hears_why_a_draining_one_refuses(role):
+    opening = (
+        "import sys, kvferry, numpy as np\n"
+        "cache = kvferry.KvCache([np.zeros((2, 4, 8), np.uint8)], 'block token dim')\n"
+        "node = kvferry.Transceiver(cache, backend='shm', peer_timeout=60)\n"
+        "print(node.address, flush=True)\n"
+    )
+    calls = {"send": "node.send('r', [0], 4)", "receive": "node.receive('r', peer, [0], 4)"}
+    (other_role,) = calls.keys() - {role}
+
+    def start(variables, before, call):
+        script = f"{opening}{before}\npeer = input()\nprint({call}.wait(), flush=True)\ninput()"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        return subprocess.Popen([sys.executable, "-s", "-c", script], env=variables, **pipes)
+
+    with (
+        start(THEIRS, "", calls[role]) as old,
+        start(OURS, "node.drain()", calls[other_role]) as new,
+    ):
+        try:
+            old.stdin.write(new.stdout.readline())
+            new.stdin.write(old.stdout.readline())
+            result = old.stdout.readline()
+            assert "UNKNOWN_18" in result and "is draining" in result
+        finally:
+            old.kill()
+            new.kill()
