@@ -3,9 +3,11 @@
 #include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <netdb.h>
+#include <sys/random.h>
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <cstring>
@@ -14,6 +16,7 @@
 #include "transfer/backends/address.h"
 #include "transfer/base/shortage.h"
 #include "transfer/base/text.h"
+#include "transfer/base/unique_fd.h"
 
 namespace kvf {
 namespace {
@@ -25,6 +28,31 @@ static_assert(offsetof(sockaddr_in, sin_port) ==
 template <typename T>
 std::string_view BytesOf(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+// It only binds, and with SO_REUSEADDR, so as not to get in the way of another
+// rank that is about to listen there.
+absl::StatusOr<bool> IsFree(const SocketAddress& address) {
+  const UniqueFd probe(
+      socket(address.get()->sa_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!probe.valid()) return SystemError("socket", errno);
+  const int on = 1;
+  setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  if (bind(probe.get(), address.get(), address.size()) == 0) return true;
+  if (errno == EADDRINUSE) return false;
+  return Invalid("cannot listen on port ", address.port(),
+                 " of port_range: ", ErrnoText(errno));
+}
+
+// Ports are taken in rotation, because a peer may still hold a dead connection
+// from one that was just given up, and libfabric then refuses the new one. The
+// random start keeps ranks that open together out of each other's way.
+std::atomic<uint32_t>& NextPortOffset() {
+  static std::atomic<uint32_t> offset = [] {
+    uint32_t start = 0;
+    return getrandom(&start, sizeof start, GRND_NONBLOCK) > 0 ? start : 0;
+  }();
+  return offset;
 }
 
 }  // namespace
@@ -70,6 +98,12 @@ absl::StatusOr<SocketAddress> SocketAddress::UnpackPeer(
   std::memcpy(ip, bytes.data() + kPortBytes, Ip().size());
   if (peer.loopback() != loopback()) return MalformedAddress();
   return peer;
+}
+
+SocketAddress SocketAddress::WithPort(uint16_t port) const {
+  SocketAddress result = *this;
+  result.storage_.v4.sin_port = htons(port);
+  return result;
 }
 
 std::string SocketAddress::Realm() const {
@@ -132,6 +166,34 @@ absl::StatusOr<std::vector<InterfaceAddress>> ListInterfaceAddresses() {
                       mask ? address->Network(*mask) : ""});
   }
   return locals;
+}
+
+absl::Status ListenInRange(
+    const SocketAddress& host, uint16_t first, uint16_t last,
+    const std::function<absl::StatusOr<bool>(const SocketAddress&)>& listen) {
+  if (first == 0) {
+    KVF_ASSIGN_OR_RETURN(const bool taken, listen(host.WithPort(0)));
+    return taken ? absl::OkStatus()
+                 : Error(KVF_RESOURCE_EXHAUSTED, "no port is free at ",
+                         host.Host());
+  }
+  const uint32_t count = last - first + 1;
+  const uint32_t start = NextPortOffset() % count;
+  for (uint32_t offset = start; offset < start + count; ++offset) {
+    const SocketAddress address = host.WithPort(first + offset % count);
+    KVF_ASSIGN_OR_RETURN(const bool is_free, IsFree(address));
+    if (!is_free) continue;
+    const absl::StatusOr<bool> taken = listen(address);
+    if (taken.value_or(false)) {
+      NextPortOffset() = offset + 1;
+      return absl::OkStatus();
+    }
+    // If another rank came in between, the libraries give no telling error.
+    if (!taken.ok() && IsFree(address).value_or(true)) return taken.status();
+  }
+  return Error(KVF_RESOURCE_EXHAUSTED, "all ", count, " ports of port_range ",
+               first, "-", last, " are in use at ", host.Host(),
+               "; widen it, since the ranks of a host share it");
 }
 
 std::string_view SocketAddress::Ip() const {

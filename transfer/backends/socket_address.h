@@ -4,6 +4,8 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
+#include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -35,6 +37,9 @@ class SocketAddress {
   // Such as "192.0.2.0/24".
   std::string Network(const SocketAddress& mask) const;
 
+  SocketAddress WithPort(uint16_t port) const;
+  uint16_t port() const { return ntohs(storage_.v4.sin_port); }
+
   const sockaddr* get() const { return &storage_.any; }
   socklen_t size() const {
     return ipv6() ? sizeof storage_.v6 : sizeof storage_.v4;
@@ -65,6 +70,13 @@ struct InterfaceAddress {
 };
 
 absl::StatusOr<std::vector<InterfaceAddress>> ListInterfaceAddresses();
+
+// Offers `listen` the free TCP ports of `host` from `first` to `last`, until it
+// takes one. It returns false if it finds the port in use after all, and should
+// set SO_REUSEADDR. With zeros it is offered port 0, for the kernel to choose.
+absl::Status ListenInRange(
+    const SocketAddress& host, uint16_t first, uint16_t last,
+    const std::function<absl::StatusOr<bool>(const SocketAddress&)>& listen);
 
 }  // namespace kvf
 

@@ -7,6 +7,8 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -111,6 +113,25 @@ void Fabric::CloseSender(Endpoint& sender) {
 }
 
 absl::Status Fabric::OpenEndpoint(Endpoint& result) {
+  const auto source =
+      SocketAddress::FromBytes(info_->src_addr, info_->src_addrlen);
+  // The ports of an RDMA provider are not TCP's, and no firewall sees them.
+  if (config_->ports.first == 0 || !HasIp(*info_) || IsRdma(*info_) || !source)
+    return OpenEndpointAs(*info_, result);
+  const Info info(fi_dupinfo(info_.get()));
+  if (!info) throw std::bad_alloc();
+  return ListenInRange(
+      *source, config_->ports.first, config_->ports.last,
+      [&](const SocketAddress& address) -> absl::StatusOr<bool> {
+        std::memcpy(info->src_addr, address.get(), address.size());
+        absl::Status opened = OpenEndpointAs(*info, result);
+        if (opened.ok()) return true;
+        result.endpoint.reset();
+        return opened;
+      });
+}
+
+absl::Status Fabric::OpenEndpointAs(fi_info& info, Endpoint& result) {
   fi_av_attr table = {.type = info_->domain_attr->av_type};
   KVF_RETURN_IF_ERROR(
       Check("fi_av_open", Make(result.addresses, [&](auto** made) {
@@ -118,7 +139,7 @@ absl::Status Fabric::OpenEndpoint(Endpoint& result) {
             })));
   KVF_RETURN_IF_ERROR(
       Check("fi_endpoint", Make(result.endpoint, [&](auto** made) {
-              return fi_endpoint(domain_.get(), info_.get(), made, nullptr);
+              return fi_endpoint(domain_.get(), &info, made, nullptr);
             })));
   fid_ep* endpoint = result.endpoint.get();
   KVF_RETURN_IF_ERROR(

@@ -4,6 +4,7 @@
 
 #include <array>
 #include <cerrno>
+#include <tuple>
 
 #include "transfer/base/text.h"
 
@@ -51,17 +52,27 @@ absl::Status CauseOfEnd(int socket) {
 
 }  // namespace
 
-absl::StatusOr<SocketAddress> Lifelines::Listen(const SocketAddress& host) {
-  listener_ = NewSocket(host);
-  if (!listener_.valid()) return SystemError("socket");
+absl::StatusOr<SocketAddress> Lifelines::Listen(const SocketAddress& host,
+                                                PortRange ports) {
+  host_ = host;
+  KVF_RETURN_IF_ERROR(ListenInRange(
+      host, ports.first, ports.last,
+      [this](const SocketAddress& address) -> absl::StatusOr<bool> {
+        listener_ = NewSocket(address);
+        if (!listener_.valid()) return SystemError("socket");
+        if (address.port() != 0)
+          SetOption(listener_.get(), SOL_SOCKET, SO_REUSEADDR, 1);
+        if (bind(listener_.get(), address.get(), address.size()) == 0 &&
+            listen(listener_.get(), kLongestBacklog) == 0)
+          return true;
+        if (errno == EADDRINUSE) return false;
+        return Invalid("cannot listen: ", ErrnoText(errno));
+      }));
   sockaddr_storage bound{};
   socklen_t size = sizeof bound;
-  if (bind(listener_.get(), host.get(), host.size()) != 0 ||
-      listen(listener_.get(), kLongestBacklog) != 0 ||
-      getsockname(listener_.get(), reinterpret_cast<sockaddr*>(&bound),
-                  &size) != 0) {
-    return Invalid("cannot listen: ", ErrnoText(errno));
-  }
+  if (getsockname(listener_.get(), reinterpret_cast<sockaddr*>(&bound),
+                  &size) != 0)
+    return SystemError("getsockname");
   // Edge-triggered, or a lack of descriptors would keep the loop awake.
   KVF_RETURN_IF_ERROR(
       poller_.Add(listener_.get(), kListenerKey, EPOLLIN | EPOLLET));
@@ -71,6 +82,9 @@ absl::StatusOr<SocketAddress> Lifelines::Listen(const SocketAddress& host) {
 absl::Status Lifelines::Attach(EndpointId endpoint, const SocketAddress& peer) {
   UniqueFd socket = NewSocket(peer);
   if (!socket.valid()) return SystemError("socket");
+  // The peer may have no route back to the address that the kernel would take.
+  SetOption(socket.get(), IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
+  std::ignore = bind(socket.get(), host_.get(), host_.size());
   if (connect(socket.get(), peer.get(), peer.size()) != 0 &&
       errno != EINPROGRESS) {
     return ProvesDeath(errno) ? Gone(errno) : absl::OkStatus();

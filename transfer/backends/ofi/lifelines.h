@@ -25,7 +25,8 @@ class Lifelines {
   explicit Lifelines(Poller& poller) : poller_(poller) {}
 
   // Returns the address that it listens on.
-  absl::StatusOr<SocketAddress> Listen(const SocketAddress& host);
+  absl::StatusOr<SocketAddress> Listen(const SocketAddress& host,
+                                       PortRange ports);
   absl::Status Attach(EndpointId endpoint, const SocketAddress& peer);
   void Detach(EndpointId endpoint) { Drop(endpoint); }
 
@@ -38,6 +39,7 @@ class Lifelines {
   void Accept();
 
   Poller& poller_;
+  SocketAddress host_;
   UniqueFd listener_;
   std::unordered_map<uint64_t, UniqueFd> sockets_;
   uint64_t accepted_ = 0;

@@ -43,7 +43,8 @@ class OfiBackend final : public Backend {
     KVF_ASSIGN_OR_RETURN(const SocketAddress host,
                          SocketAddress::FromHost(config_.host));
     KVF_RETURN_IF_ERROR(poller_.Open());
-    const absl::StatusOr<SocketAddress> listening = lifelines_.Listen(host);
+    const absl::StatusOr<SocketAddress> listening =
+        lifelines_.Listen(host, config_.ports);
     KVF_RETURN_IF_ERROR(Annotate(listening.status(), config_.host));
     lifeline_ = *listening;
 

@@ -37,29 +37,38 @@ int Importance(std::string_view transport) {
 }  // namespace
 
 absl::StatusOr<SocketAddress> Connections::Listen(ucp_worker_h worker,
-                                                  const SocketAddress& host) {
+                                                  const SocketAddress& host,
+                                                  PortRange ports) {
   worker_ = worker;
+  KVF_RETURN_IF_ERROR(ListenInRange(
+      host, ports.first, ports.last,
+      [this](const SocketAddress& address) -> absl::StatusOr<bool> {
+        const ucs_status_t status = ListenAt(address);
+        if (status == UCS_OK || status == UCS_ERR_BUSY) return status == UCS_OK;
+        return Failure(KVF_UNSUPPORTED, "UCX cannot listen", status);
+      }));
+  ucp_listener_attr_t bound = {.field_mask = UCP_LISTENER_ATTR_FIELD_SOCKADDR};
+  const ucs_status_t status = ucp_listener_query(listener_.get(), &bound);
+  const auto address =
+      SocketAddress::FromBytes(&bound.sockaddr, sizeof bound.sockaddr);
+  if (status == UCS_OK && address) return *address;
+  return Failure(KVF_UNSUPPORTED, "UCX cannot listen", status);
+}
+
+ucs_status_t Connections::ListenAt(const SocketAddress& address) {
   const ucp_listener_params_t params = {
       .field_mask = UCP_LISTENER_PARAM_FIELD_SOCK_ADDR |
                     UCP_LISTENER_PARAM_FIELD_CONN_HANDLER,
-      .sockaddr = {host.get(), host.size()},
+      .sockaddr = {address.get(), address.size()},
       .conn_handler = {[](ucp_conn_request_h request, void* self) {
                          static_cast<Connections*>(self)->OnRequest(request);
                        },
                        this},
   };
   ucp_listener_h listener = nullptr;
-  ucs_status_t status = ucp_listener_create(worker, &params, &listener);
-  if (status == UCS_OK) {
-    listener_.reset(listener);
-    ucp_listener_attr_t bound = {.field_mask =
-                                     UCP_LISTENER_ATTR_FIELD_SOCKADDR};
-    status = ucp_listener_query(listener, &bound);
-    const auto address =
-        SocketAddress::FromBytes(&bound.sockaddr, sizeof bound.sockaddr);
-    if (status == UCS_OK && address) return *address;
-  }
-  return Failure(KVF_UNSUPPORTED, "UCX cannot listen", status);
+  const ucs_status_t status = ucp_listener_create(worker_, &params, &listener);
+  if (status == UCS_OK) listener_.reset(listener);
+  return status;
 }
 
 // No exception may pass through UCX.

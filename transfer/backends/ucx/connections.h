@@ -22,9 +22,10 @@ class Connections {
 
   // Returns the address that it listens on.
   absl::StatusOr<SocketAddress> Listen(ucp_worker_h worker,
-                                       const SocketAddress& host);
-  // Otherwise the routing table chooses the adapter, and where several are on
-  // one network it chooses the same for all.
+                                       const SocketAddress& host,
+                                       PortRange ports);
+  // Otherwise the routing table chooses the address and the adapter, and where
+  // several are on one network it chooses the same for all.
   void DialFrom(const SocketAddress& host) { source_ = host; }
   absl::StatusOr<EndpointId> Connect(const SocketAddress& peer);
   void Close(EndpointId id);
@@ -47,6 +48,7 @@ class Connections {
     ucs_status_t failure = UCS_OK;
   };
 
+  ucs_status_t ListenAt(const SocketAddress& address);
   void OnRequest(ucp_conn_request_h request);
   absl::StatusOr<EndpointId> Create(ucp_ep_params_t params, bool accepted);
 

@@ -54,7 +54,7 @@ std::map<std::string, std::string> Settings(const Host& host) {
   const bool address_is_elsewhere =
       host.is_one_rail && !host.rdma_ports.empty() &&
       std::ranges::count(host.rdma_ports[0].interfaces, host.interface) == 0;
-  if (host.rdma_ports.empty() || address_is_elsewhere)
+  if (host.rdma_ports.empty() || address_is_elsewhere || host.interface == "lo")
     settings["SOCKADDR_TLS_PRIORITY"] = "tcp";
   if (host.rdma_ports.empty()) {
     // The one scheme in which TCP reads straight into the receive's buffer.
@@ -64,6 +64,9 @@ std::map<std::string, std::string> Settings(const Host& host) {
     return Given(setting.first) != nullptr &&
            !(host.is_one_rail && setting.first == "NET_DEVICES");
   });
+
+  // One port, since UCX searches a full range for ever.
+  if (host.port != 0) settings["TCP_PORT_RANGE"] = absl::StrCat(host.port);
 
   // Connections are set up over the host's own interface.
   if (const char* devices = Given("NET_DEVICES");

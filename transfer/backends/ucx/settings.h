@@ -16,6 +16,8 @@ struct Host {
   std::span<const RdmaPort> rdma_ports;
   // The agent has chosen these devices, so UCX_NET_DEVICES does not.
   bool is_one_rail = false;
+  // For the TCP transport, or 0.
+  uint16_t port = 0;
 };
 
 // The values to give ucp_config_modify, by name. They yield to the operator's

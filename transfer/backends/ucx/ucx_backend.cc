@@ -29,6 +29,7 @@ class UcxBackend final : public Backend {
   ~UcxBackend() override {
     if (worker_.get() == nullptr) return;
     const LogScope log(config_, KVF_LOG_DEBUG);
+    const TcpScope tcp = worker_.OverrideTcp();
     // A peer drops what it has not read once it sees the connection end.
     const ucp_request_param_t plain{};
     ucs_status_ptr_t flush = ucp_worker_flush_nbx(worker_.get(), &plain);
@@ -57,8 +58,10 @@ class UcxBackend final : public Backend {
     if (host.loopback() && !host.ipv6())
       host = *SocketAddress::FromHost("127.0.0.1");
     KVF_RETURN_IF_ERROR(worker_.Open(config_, host));
-    KVF_ASSIGN_OR_RETURN(listening_, connections_.Listen(worker_.get(), host));
-    if (config_.rdma_port) connections_.DialFrom(host);
+    const TcpScope tcp = worker_.OverrideTcp();
+    KVF_ASSIGN_OR_RETURN(
+        listening_, connections_.Listen(worker_.get(), host, config_.ports));
+    if (worker_.needs_own_source()) connections_.DialFrom(host);
     realm_ = "ucx over " + host.Realm();
     return host.loopback() && !config_.require_rdma ? absl::OkStatus()
                                                     : TestConnection();
@@ -147,6 +150,7 @@ class UcxBackend final : public Backend {
 
   bool Progress(std::vector<BackendEvent>& events) override {
     const LogScope log(config_);
+    const TcpScope tcp = worker_.OverrideTcp();
     // UCX buffers without limit, so it reads no more while messages are
     // waiting.
     const bool moved =
@@ -204,9 +208,14 @@ class UcxBackend final : public Backend {
     KVF_ASSIGN_OR_RETURN(ucp_ep_h endpoint, connections_.Find(self));
     const ucp_request_param_t plain{};
     ucs_status_ptr_t flush = ucp_ep_flush_nbx(endpoint, &plain);
-    ProgressUntil(kSelfTestLimit,
-                  [&] { return StatusOf(flush) != UCS_INPROGRESS; });
-    const ucs_status_t status = StatusOf(flush);
+    // The flush of an endpoint that fails while it connects may never end.
+    const auto failed = [&] { return !connections_.Find(self).ok(); };
+    ProgressUntil(kSelfTestLimit, [&] {
+      return StatusOf(flush) != UCS_INPROGRESS || failed();
+    });
+    ucs_status_t status = StatusOf(flush);
+    if (status == UCS_INPROGRESS)
+      status = failed() ? UCS_ERR_NOT_CONNECTED : UCS_ERR_TIMED_OUT;
     if (UCS_PTR_IS_PTR(flush)) ucp_request_free(flush);
     usual_transport_ = connections_.Transport(self);
     connections_.Close(self);
@@ -215,7 +224,8 @@ class UcxBackend final : public Backend {
           KVF_UNSUPPORTED,
           absl::StrCat("UCX cannot connect to itself at ", config_.host,
                        "; UCX_TLS must allow tcp, unless that address belongs "
-                       "to an RDMA adapter"),
+                       "to an RDMA adapter, and a firewall must let this host "
+                       "reach itself"),
           status);
     }
     if (!config_.rdma_port.value_or("").empty() && usual_transport_ == "tcp")

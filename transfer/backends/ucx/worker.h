@@ -8,6 +8,8 @@
 
 #include "transfer/backends/backend.h"
 #include "transfer/backends/socket_address.h"
+#include "transfer/backends/ucx/settings.h"
+#include "transfer/backends/ucx/tcp_overrides.h"
 #include "transfer/base/shortage.h"
 
 namespace kvf::ucx {
@@ -31,6 +33,12 @@ class Worker {
  public:
   absl::Status Open(const BackendConfig& config, const SocketAddress& host);
 
+  // For the calls in which UCX listens, or chooses an endpoint's transports.
+  TcpScope OverrideTcp() { return TcpScope(overrides_); }
+  // Whether connections must be dialled from the backend's own address. A peer
+  // seeks the TCP transport at the address that they come from.
+  bool needs_own_source() const { return needs_own_source_; }
+
   ucp_context_h context() const { return context_.get(); }
   ucp_worker_h get() const { return worker_.get(); }
   // -1 if the worker must be polled.
@@ -47,7 +55,12 @@ class Worker {
     ~Counted();
   };
 
+  // Returns false if the port of `host` is in use.
+  absl::StatusOr<bool> Start(const Host& host);
+
   Counted counted_;
+  TcpOverrides overrides_;
+  bool needs_own_source_ = false;
   Handle<ucp_context, ucp_cleanup> context_;
   Handle<ucp_worker, ucp_worker_destroy> worker_;
   int wait_fd_ = -1;
