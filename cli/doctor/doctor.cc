@@ -6,19 +6,49 @@
 #include "cli/doctor/machine.h"
 #include "cli/doctor/peer.h"
 #include "cli/doctor/software.h"
+#include "cli/process/tcp.h"
 #include "cli/support/options.h"
 #include "cli/support/text.h"
 
 namespace kvf::cli {
 namespace {
 
+bool IsOfThisHost(const std::string& address) try {
+  return BindTcp(address).valid();
+} catch (const std::runtime_error&) {
+  return false;
+}
+
+// A Service or a proxy leads to the running rank, and not to this command's.
+void DropForeignAdvertise(DoctorFlags& flags) {
+  const auto advertise = FindOption(flags.options, "advertise");
+  if (!advertise || IsOfThisHost(*advertise)) return;
+  flags.options.emplace_back("advertise", "");
+  const auto listen = FindOption(flags.options, "listen");
+  if (listen != "0.0.0.0:0" && listen != "[::]:0") return;
+  std::optional<std::string> local;
+  try {
+    if (!flags.peer) local = LocalAddressTowards(*advertise);
+  } catch (const UnknownName&) {
+    local = std::nullopt;
+  }
+  // CheckPeer chooses its own.
+  flags.options.emplace_back(
+      "listen", flags.peer ? "" : OnAnyPort(local.value_or("127.0.0.1")));
+}
+
 // A rank may be running with the same variables, and owns their ports and
 // trace.
-void SpareRunningRanks(kvferry::Options& options) {
+void SpareRunningRanks(DoctorFlags& flags) {
+  kvferry::Options& options = flags.options;
   for (const char* name : {"listen", "advertise"}) {
     if (const auto address = FindOption(options, name))
       options.emplace_back(name, OnAnyPort(*address));
   }
+  DropForeignAdvertise(flags);
+  // Only a peer is behind the firewall that the range is for.
+  if (!flags.peer && FindOption(options, "port_range"))
+    options.emplace_back("port_range", "49152-65535");
   options.emplace_back("metrics_listen", "");
   options.insert(options.begin(), {"trace", ""});
 }
@@ -55,11 +85,12 @@ Report ReportOf(const Findings& findings) {
 }  // namespace
 
 Report Doctor(DoctorFlags flags) {
-  SpareRunningRanks(flags.options);
+  SpareRunningRanks(flags);
   if (flags.peer) {
-    const PeerFinding peer = CheckPeer(*flags.peer, flags.options);
-    Report report = ReportOf({peer.finding});
+    const PeerFindings peer = CheckPeer(*flags.peer, flags.options);
+    Report report = ReportOf(peer.findings);
     report.fields.emplace_back("verdict", peer.verdict);
+    report.fields.emplace_back("failed_step", peer.failed_step);
     return report;
   }
   const Software software = CheckSoftware(flags.options, flags.memory);

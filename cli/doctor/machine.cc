@@ -170,11 +170,22 @@ Finding CheckLockedMemory(uint64_t lockable, uint64_t staging, bool rdma) {
 
 Findings CheckFallback(const std::vector<RdmaPort>& ports,
                        const std::vector<std::string>& transports) {
+  if (std::ranges::none_of(ports, &RdmaPort::active)) return {};
+  // The tcp backend has nothing to fall back from, so it counts only if no
+  // library's backend works. Those name their transport after a slash.
+  const bool has_library =
+      std::ranges::any_of(transports, [](const std::string& transport) {
+        return transport.find('/') != std::string::npos;
+      });
   Findings findings;
   for (const std::string& transport : transports) {
-    if (!transport.ends_with("/tcp") ||
-        std::ranges::none_of(ports, &RdmaPort::active))
-      continue;
+    if (transport == "tcp" && !has_library) {
+      findings.push_back(
+          {"RDMA fallback", Finding::kWarning,
+           "this host has RDMA, but only the tcp backend reaches other hosts",
+           "put ucx or ofi in the backend option, and see their plugin lines"});
+    }
+    if (!transport.ends_with("/tcp")) continue;
     findings.push_back(
         {"RDMA fallback", Finding::kWarning,
          Cat("this host has RDMA, but the self-test took ", transport),

@@ -8,13 +8,16 @@
 
 namespace kvf::cli {
 
-struct PeerFinding {
-  std::string verdict;  // For programs: see docs/cli.md.
-  Finding finding;
+// docs/cli.md lists the verdicts and the steps.
+struct PeerFindings {
+  std::string verdict;
+  std::string failed_step;  // Empty if none did.
+  // The steps that passed, and then the check "peer" with the outcome.
+  Findings findings;
 };
 
-// Probes the transceiver at `address`, on both planes.
-PeerFinding CheckPeer(const std::string& address, kvferry::Options options);
+// Follows the way to the transceiver at `address`, from its name to a write.
+PeerFindings CheckPeer(const std::string& address, kvferry::Options options);
 
 }  // namespace kvf::cli
 

@@ -42,8 +42,14 @@ void AddLibrary(Findings& findings, const char* name, std::string_view prefix,
   void* library =
       path.empty() ? nullptr : dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
   if (library == nullptr) return;
-  if (auto* function = reinterpret_cast<Function*>(dlsym(library, symbol)))
-    findings.push_back({name, {}, Cat(describe(function), ", ", path)});
+  void* function = dlsym(library, symbol);
+  // The packages rename the symbols of the libraries that they bring.
+  if (function == nullptr)
+    function = dlsym(library, Cat(symbol, ".kvferry").c_str());
+  const std::string version =
+      function == nullptr ? "unknown version"
+                          : describe(reinterpret_cast<Function*>(function));
+  findings.push_back({name, {}, Cat(version, ", ", path)});
   dlclose(library);
 }
 
@@ -111,10 +117,15 @@ std::vector<std::string> NamedBackends(const kvferry::Options& options) {
   return names;
 }
 
-bool StaysOnItsHost(const std::string& name) {
+// Whether require_rdma is another backend's to meet. Tried alone, this one
+// could never meet it.
+bool LeavesRdmaToOthers(const std::string& name, size_t named) {
   return std::ranges::any_of(
       kvferry::Backends(KVF_BACKENDS_NO_LOAD), [&](const kvf_backend& backend) {
-        return backend.name == name && backend.reaches_other_hosts == 0;
+        if (backend.name != name) return false;
+        return backend.reaches_other_hosts == 0
+                   ? named != 1
+                   : backend.can_use_rdma == 0 && named == 0;
       });
 }
 
@@ -147,8 +158,7 @@ Software CheckSoftware(const kvferry::Options& options, kvf_memory memory) {
        named.empty() ? kvferry::BackendNames() : named) {
     kvferry::Options own = options;
     own.emplace_back("backend", backend);
-    // It is met by the network's backend; alone, this could never meet it.
-    if (StaysOnItsHost(backend) && named.size() != 1)
+    if (LeavesRdmaToOthers(backend, named.size()))
       own.emplace_back("require_rdma", "off");
     const std::string check = "plugin " + backend;
     try {

@@ -21,11 +21,11 @@ Descriptor AwaitPartner(const std::string& address,
   const Descriptor listener = BindTcp(address);
   const std::string bound = LocalAddress(listener);
   // The library would refuse too, but only once the partner has come.
-  if (!IsLoopback(bound) && !FindOption(options, "secret") &&
+  if (!IsLoopback(bound) && !HasSecret(options) &&
       !FindOption(options, "insecure")) {
     throw UsageError(
-        "beyond loopback, give both sides one KVFERRY_SECRET, or --option "
-        "insecure=true");
+        "beyond loopback, give both sides one KVFERRY_SECRET or "
+        "KVFERRY_SECRET_FILE, or --option insecure=true");
   }
   Warn(Cat("waiting for the other side on ", bound));
   return AcceptTcp(listener);

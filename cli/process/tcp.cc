@@ -5,6 +5,7 @@
 #include <netinet/tcp.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <charconv>
@@ -42,7 +43,7 @@ Addresses Resolve(const std::string& address) {
   const int error =
       getaddrinfo(host.c_str(), address.c_str() + colon + 1, &hints, &found);
   if (error != 0) {
-    throw UsageError(
+    throw UnknownName(
         Cat("cannot resolve ", Quoted(host), ": ", gai_strerror(error)));
   }
   return {found, freeaddrinfo};
@@ -50,6 +51,7 @@ Addresses Resolve(const std::string& address) {
 
 Descriptor OpenSocket(const addrinfo& address) {
   Descriptor opened(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  if (!opened.valid()) return opened;
   const int on = 1;
   setsockopt(opened.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on));
   // Accepted sockets inherit it.
@@ -57,7 +59,46 @@ Descriptor OpenSocket(const addrinfo& address) {
   return opened;
 }
 
+// Returns 0 or the error.
+int Connect(const Descriptor& socket, const addrinfo& address, double limit) {
+  if (!socket.valid()) return errno;
+  const auto microseconds = static_cast<int64_t>(limit * 1e6);
+  const timeval patience{microseconds / 1'000'000, microseconds % 1'000'000};
+  setsockopt(socket.get(), SOL_SOCKET, SO_SNDTIMEO, &patience,
+             sizeof(patience));
+  if (connect(socket.get(), address.ai_addr, address.ai_addrlen) == 0) return 0;
+  return errno == EINPROGRESS ? ETIMEDOUT : errno;
+}
+
+std::string InNumbers(const sockaddr* address, socklen_t length) {
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (getnameinfo(address, length, host.data(), host.size(), port.data(),
+                  port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    ThrowErrno("cannot read a socket's address");
+  }
+  std::string_view numbers = host.data();
+  // How a socket that listens on [::] sees IPv4.
+  constexpr std::string_view kMapped = "::ffff:";
+  if (numbers.starts_with(kMapped)) numbers.remove_prefix(kMapped.size());
+  return numbers.find(':') == std::string_view::npos
+             ? Cat(numbers, ":", port.data())
+             : Cat("[", numbers, "]:", port.data());
+}
+
 }  // namespace
+
+std::vector<std::string> ResolveAll(const std::string& address) {
+  const Addresses found = Resolve(address);
+  std::vector<std::string> all;
+  for (const addrinfo* next = found.get(); next != nullptr;
+       next = next->ai_next) {
+    std::string numbers = InNumbers(next->ai_addr, next->ai_addrlen);
+    if (std::ranges::count(all, numbers) == 0)
+      all.push_back(std::move(numbers));
+  }
+  return all;
+}
 
 Descriptor BindTcp(const std::string& address) {
   const Addresses found = Resolve(address);
@@ -84,16 +125,20 @@ Descriptor ConnectTcp(const std::string& address, double limit) {
     for (const addrinfo* next = found.get(); next != nullptr;
          next = next->ai_next) {
       Descriptor attempt = OpenSocket(*next);
-      const timeval patience{.tv_sec = 5};
-      setsockopt(attempt.get(), SOL_SOCKET, SO_SNDTIMEO, &patience,
-                 sizeof(patience));
-      if (connect(attempt.get(), next->ai_addr, next->ai_addrlen) == 0) {
-        return attempt;
-      }
-      error = errno == EINPROGRESS ? ETIMEDOUT : errno;
+      error = Connect(attempt, *next, /*limit=*/5);
+      if (error == 0) return attempt;
     }
     AwaitInput({}, 0.1);
   } while (Now() < deadline);
+  throw std::system_error(error, std::generic_category(),
+                          Cat("cannot reach ", Quoted(address)));
+}
+
+Descriptor ConnectTcpOnce(const std::string& address, double limit) {
+  const Addresses found = Resolve(address);
+  Descriptor attempt = OpenSocket(*found);
+  const int error = Connect(attempt, *found, limit);
+  if (error == 0) return attempt;
   throw std::system_error(error, std::generic_category(),
                           Cat("cannot reach ", Quoted(address)));
 }
@@ -102,20 +147,9 @@ std::string LocalAddress(const Descriptor& socket) {
   sockaddr_storage storage{};
   auto* address = reinterpret_cast<sockaddr*>(&storage);
   socklen_t length = sizeof(storage);
-  std::array<char, NI_MAXHOST> host{};
-  std::array<char, NI_MAXSERV> port{};
-  if (getsockname(socket.get(), address, &length) != 0 ||
-      getnameinfo(address, length, host.data(), host.size(), port.data(),
-                  port.size(), NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+  if (getsockname(socket.get(), address, &length) != 0)
     ThrowErrno("cannot read a socket's address");
-  }
-  std::string_view numbers = host.data();
-  // How a socket that listens on [::] sees IPv4.
-  constexpr std::string_view kMapped = "::ffff:";
-  if (numbers.starts_with(kMapped)) numbers.remove_prefix(kMapped.size());
-  return numbers.find(':') == std::string_view::npos
-             ? Cat(numbers, ":", port.data())
-             : Cat("[", numbers, "]:", port.data());
+  return InNumbers(address, length);
 }
 
 std::optional<std::string> LocalAddressTowards(const std::string& address) {

@@ -19,6 +19,10 @@ std::optional<std::string> FindOption(const kvferry::Options& options,
   return value;
 }
 
+bool HasSecret(const kvferry::Options& options) {
+  return FindOption(options, "secret") || FindOption(options, "secret_file");
+}
+
 std::string OnAnyPort(const std::string& address) {
   if (address.ends_with(']')) return address + ":0";
   const bool bare_ipv6 =

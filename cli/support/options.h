@@ -13,6 +13,9 @@ namespace kvf::cli {
 std::optional<std::string> FindOption(const kvferry::Options& options,
                                       const std::string& name);
 
+// By `secret` or by `secret_file`.
+bool HasSecret(const kvferry::Options& options);
+
 // The same host, with port 0.
 std::string OnAnyPort(const std::string& address);
 

@@ -2,6 +2,7 @@
 
 #include "cli/support/error.h"
 #include "cli/support/measure.h"
+#include "cli/support/options.h"
 #include "cli/support/size.h"
 #include "cli/support/text.h"
 #include "gtest/gtest.h"
@@ -29,6 +30,12 @@ TEST(Text, GroupsDigitsByThree) {
 TEST(Text, QuotingDefusesControlsAndCutsLongText) {
   EXPECT_EQ(Quoted("a\x1b[2J\n\u009b\u00e9"), "'a?[2J??\u00e9'");
   EXPECT_LT(Quoted(std::string(10000, 'x')).size(), 100U);
+}
+
+TEST(Options, ASecretMayBeInAFile) {
+  EXPECT_TRUE(HasSecret({{"secret", "word"}}));
+  EXPECT_TRUE(HasSecret({{"secret_file", "/etc/secrets"}}));
+  EXPECT_FALSE(HasSecret({{"secret", "word"}, {"secret", ""}}));
 }
 
 TEST(Percentile, IsTheNearestRank) {

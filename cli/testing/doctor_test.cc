@@ -1,9 +1,15 @@
+#include <sys/socket.h>
+
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <functional>
+#include <future>
 #include <string>
 
 #include "cli/doctor/machine.h"
+#include "cli/doctor/port.h"
+#include "cli/process/tcp.h"
 #include "cli/support/size.h"
 #include "cli/support/text.h"
 #include "cli/testing/test_command.h"
@@ -55,7 +61,28 @@ std::string Verdict(const std::string& arguments) {
   EXPECT_EQ(run.Status(), verdict == "ok" ? 0 : 1);
   EXPECT_THAT(run.Text("checks"),
               HasCheck("peer", "", verdict == "ok" ? "ok" : "fault"));
-  return verdict;
+  const std::string step = run.Text("failed_step");
+  return step.empty() ? verdict : Cat(verdict, " at ", step);
+}
+
+// Of a server that treats its one caller so.
+PortFinding Examine(const std::function<void(const Descriptor&)>& serve,
+                    double patience = 5) {
+  const Descriptor listener = BindTcp("127.0.0.1:0");
+  EXPECT_EQ(listen(listener.get(), 1), 0);
+  const auto server =
+      std::async(std::launch::async, [&] { serve(AcceptTcp(listener)); });
+  return ExaminePort(LocalAddress(listener), patience);
+}
+
+void Say(const Descriptor& socket, std::string_view text) {
+  send(socket.get(), text.data(), text.size(), MSG_NOSIGNAL);
+}
+
+// Returns whether the caller is still there.
+bool Listen(const Descriptor& socket) {
+  char request[1024];
+  return recv(socket.get(), request, sizeof request, 0) > 0;
 }
 
 TEST(Doctor, TestsEachBackendAndNamesWhatItUses) {
@@ -134,14 +161,77 @@ TEST(DoctorOfAPeer, TellsTheFaultsApart) {
   kvferry::Transceiver peer = Rank({{"backend", "ucx"}, {"secret", "one"}});
   const std::string address = peer.Address();
   EXPECT_EQ(Verdict(address + " -o secret=one"), "ok");
-  EXPECT_EQ(Verdict(address + " -o secret=another"), "wrong secret");
-  EXPECT_EQ(Verdict(address), "wrong secret");
+  EXPECT_EQ(Verdict(address + " -o secret=another"), "wrong secret at secret");
+  EXPECT_EQ(Verdict(address), "wrong secret at secret");
   EXPECT_EQ(Verdict(address + " -o secret=one --backend shm"),
-            "no common backend");
-  EXPECT_EQ(Verdict(address + " --backend shm -o require_rdma=on"), "failed");
+            "no common backend at backend");
+  EXPECT_EQ(Verdict(address + " --backend shm -o require_rdma=on"),
+            "failed at start");
   peer.Close();
   EXPECT_EQ(Verdict(address + " -o secret=one -o peer_timeout=0.2s"),
-            "unreachable");
+            "unreachable at connect");
+}
+
+TEST(DoctorOfAPeer, ShowsEachStepThatPassed) {
+  const kvferry::Transceiver peer = Rank({{"backend", "shm"}});
+  EXPECT_THAT(
+      TestCommand("doctor --backend shm --peer " + peer.Address())
+          .Text("checks"),
+      AllOf(HasCheck("resolve", peer.Address()),
+            HasCheck("connect", peer.Address()), HasCheck("answer", "rank"),
+            HasCheck("secret", "neither"), HasCheck("backend", "shm")));
+}
+
+TEST(DoctorOfAPeer, KnowsAMetricsPort) {
+  const std::string metrics = LocalAddress(BindTcp("127.0.0.1:0"));
+  const kvferry::Transceiver peer =
+      Rank({{"backend", "shm"}, {"metrics_listen", metrics}});
+  TestCommand run("doctor --peer " + metrics);
+  EXPECT_EQ(run.Text("failed_step"), "answer");
+  EXPECT_THAT(run.Text("checks"),
+              AllOf(HasCheck("connect", metrics),
+                    HasCheck("peer", "metrics port", "fault"),
+                    Not(HasSubstr("firewall"))));
+}
+
+TEST(DoctorOfAPeer, KnowsAZeroMqServerThatIsNoRank) {
+  zmq::context_t context;
+  zmq::socket_t other(context, zmq::socket_type::router);
+  other.bind("tcp://127.0.0.1:0");
+  EXPECT_EQ(
+      Verdict(other.get(zmq::sockopt::last_endpoint).substr(sizeof "tcp:/") +
+              " --backend shm -o peer_timeout=0.2s"),
+      "unreachable at answer");
+}
+
+TEST(Port, TellsServersApart) {
+  EXPECT_THAT(Examine([](const Descriptor&) {}).detail, HasSubstr("hangs up"));
+  // A proxy may first try its own connection.
+  EXPECT_THAT(Examine(Listen).detail, HasSubstr("hangs up"));
+  EXPECT_THAT(Examine([](const Descriptor& socket) {
+                Say(socket, "SSH-2.0-\x1b[31m\r\n");
+              }).detail,
+              HasSubstr("another kind of server, not a rank: it says "
+                        "'SSH-2.0-?[31m'"));
+  EXPECT_THAT(Examine([](const Descriptor& socket) {
+                Listen(socket);
+                Say(socket, "HTTP/1.1 404 Not Found\r\n\r\n");
+              }).detail,
+              HasSubstr("HTTP server, not a rank: it says 'HTTP/1.1 404"));
+  const auto mute = [](const Descriptor& socket) {
+    while (Listen(socket)) continue;
+  };
+  EXPECT_THAT(Examine(mute, 0.2).detail, HasSubstr("says nothing"));
+}
+
+TEST(Port, KnowsARankThatGreetsLateAndInPieces) {
+  EXPECT_EQ(Examine([](const Descriptor& socket) {
+              Listen(socket);
+              Say(socket, "\xFF");
+              AwaitInput({}, 0.05);
+              Say(socket, std::string(8, '\0') + "\x7F");
+            }).kind,
+            PortFinding::kRank);
 }
 
 TEST(DoctorOfAPeer, KnowsALaterMajorVersion) {
@@ -201,6 +291,15 @@ TEST(Machine, TcpIsAFallbackOnlyBesideAPortThatIsUp) {
   const Findings findings = CheckFallback({{"mlx5_0:1", true}}, transports);
   ASSERT_EQ(findings.size(), 1);
   EXPECT_THAT(findings[0].detail, HasSubstr("ofi/tcp"));
+}
+
+TEST(Machine, TheTcpBackendIsAFallbackOnlyIfNoLibraryWorks) {
+  const std::vector<RdmaPort> ports = {{"mlx5_0:1", true}};
+  EXPECT_TRUE(CheckFallback(ports, {"shm", "tcp", "ucx/rc_mlx5"}).empty());
+  EXPECT_TRUE(CheckFallback({}, {"shm", "tcp"}).empty());
+  const Findings findings = CheckFallback(ports, {"shm", "tcp"});
+  ASSERT_EQ(findings.size(), 1);
+  EXPECT_THAT(findings[0].detail, HasSubstr("only the tcp backend"));
 }
 
 TEST(Machine, TooLittleLockedMemoryIsAFaultOnlyWithRdma) {
