@@ -1,0 +1,2 @@
+# shellcheck shell=bash
+exec ./dev test kubernetes
