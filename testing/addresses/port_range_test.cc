@@ -10,6 +10,8 @@ namespace kvf::test {
 namespace {
 
 constexpr int kFirstPort = 20000;
+// As the backends' pages say, for one device.
+constexpr int kPortsOfARank = 2;
 constexpr char kListen[] = "192.0.2.@:7000";
 
 class LibraryPorts : public Hosts {
@@ -21,8 +23,6 @@ class LibraryPorts : public Hosts {
     ASSERT_TRUE(AllowOnly("7000-7009, 20000-20063"));
   }
 
-  // As the backends' pages say, for one device and no break.
-  static int PortsOfARank() { return GetParam() == "ofi" ? 3 : 2; }
   static kvferry::Options Range(int ports, kvferry::Options more = {}) {
     more.emplace_back("port_range", std::to_string(kFirstPort) + "-" +
                                         std::to_string(kFirstPort + ports - 1));
@@ -54,31 +54,48 @@ TEST_P(LibraryPorts, AreBlockedWithoutARange) {
 }
 
 TEST_P(LibraryPorts, FitTheLeastRangeAlsoAfterARestart) {
-  const kvferry::Options range = Range(PortsOfARank());
+  const kvferry::Options range = Range(kPortsOfARank);
   // Whichever ends first leaves its ports in TIME_WAIT.
   for (int life = 0; life < 3; ++life) {
     const auto one = Open(1, kListen, range), other = Open(2, kListen, range);
     ASSERT_TRUE(MoveBothWays(*one, *other));
-    EXPECT_EQ(ListenersInRange(1, PortsOfARank()), PortsOfARank());
+    EXPECT_EQ(ListenersInRange(1, kPortsOfARank), kPortsOfARank);
     if (life == 0) one->process().Kill();
     one->process().alive() ? one->Close() : other->Close();
   }
 }
 
 TEST_P(LibraryPorts, StayInTheRangeAsConnectionsAreRenewed) {
-  const auto one = Open(1, kListen, Range(6)),
-             other = Open(2, kListen, Range(6));
-  for (int breaks = 0; breaks < 8; ++breaks) {
+  const auto one = Open(1, kListen, Range(kPortsOfARank)),
+             other = Open(2, kListen, Range(kPortsOfARank));
+  for (int breaks = 0; breaks < 24; ++breaks) {
     ASSERT_TRUE(MoveBothWays(*one, *other)) << breaks;
-    EXPECT_GE(ListenersInRange(1, 6), PortsOfARank());
+    EXPECT_EQ(ListenersInRange(1, kPortsOfARank), kPortsOfARank);
     ASSERT_GT(one->process().Run([] { return process::ResetTcpConnections(); }),
               0);
   }
 }
 
+// The peer never learns that the old connections have ended.
+TEST_P(LibraryPorts, NeedNoMoreAfterAFirewallForgotTheirFlows) {
+  const auto range = Range(kPortsOfARank, {{"peer_timeout", "4s"}});
+  const auto one = Open(1, kListen, range), other = Open(2, kListen, range);
+  for (int breaks = 0; breaks < 3; ++breaks) {
+    ASSERT_TRUE(MoveBothWays(*one, *other)) << breaks;
+    ASSERT_TRUE(
+        OnBoth("ss -Htn | grep -v :7000 | awk '{sub(/.*:/, \"\", $4); "
+               "sub(/.*:/, \"\", "
+               "$5); print \"add rule inet wall in tcp dport\", $4, \"tcp "
+               "sport\", $5, "
+               "\"drop\"}' | nft -f -"));
+  }
+  EXPECT_GT(one->Stats().links_retired + other->Stats().links_retired, 0U);
+  EXPECT_EQ(ListenersInRange(1, kPortsOfARank), kPortsOfARank);
+}
+
 TEST_P(LibraryPorts, AreSharedByRanksThatOpenTogetherUntilNoneIsLeft) {
   constexpr int kRanks = 4;
-  const int ports = kRanks * PortsOfARank();
+  const int ports = kRanks * kPortsOfARank;
   std::vector<std::shared_ptr<Process>> processes(kRanks);
   for (auto& process : processes) process = NewProcess(1);
   std::vector<std::future<std::unique_ptr<Rank>>> opening(kRanks);
@@ -88,7 +105,7 @@ TEST_P(LibraryPorts, AreSharedByRanksThatOpenTogetherUntilNoneIsLeft) {
                   processes[i]);
     });
   }
-  const auto other = Open(2, kListen, Range(PortsOfARank()));
+  const auto other = Open(2, kListen, Range(kPortsOfARank));
   std::vector<std::unique_ptr<Rank>> ranks;
   for (auto& rank : opening) {
     ranks.push_back(rank.get());
@@ -108,26 +125,13 @@ TEST_P(LibraryPorts, OneIsTooFew) {
 TEST_P(LibraryPorts, AreCountedForEachAddressOfTheRails) {
   ASSERT_TRUE(Lay("rail1", "198.18.1."));
   ASSERT_TRUE(Lay("rail2", "198.18.2."));
-  const auto options = Range(PortsOfARank(), {{"devices", "rail1,rail2"}});
+  const auto options = Range(kPortsOfARank, {{"devices", "rail1,rail2"}});
   const auto one = Open(1, kListen, options), other = Open(2, kListen, options);
   EXPECT_TRUE(Eventually([&] {
     EXPECT_TRUE(MoveBothWays(*one, *other));
     return HasFailure() || one->Stats().rails_up == 2;
   }));
-  EXPECT_EQ(ListenersInRange(1, PortsOfARank()), 2 * PortsOfARank());
-}
-
-class OfiPorts : public LibraryPorts {};
-KVF_FOR_BACKENDS(OfiPorts, "ofi");
-
-TEST_P(OfiPorts, ASenderThatFindsNoneFailsItsSessionWithTheCause) {
-  const auto sender = Open(1, kListen, Range(2)),
-             receiver = Open(2, kListen, Range(3));
-  const Request request = PlainRequest("short", 0, 8);
-  const Op send = sender->Offer(request);
-  const Op receive = receiver->Receive(request, *sender);
-  for (const Op& op : {send, receive})
-    EXPECT_TRUE(Fails(op, KVF_RESOURCE_EXHAUSTED, {"port_range 20000-20001"}));
+  EXPECT_EQ(ListenersInRange(1, kPortsOfARank), 2 * kPortsOfARank);
 }
 
 }  // namespace

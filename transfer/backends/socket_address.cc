@@ -7,11 +7,11 @@
 
 #include <algorithm>
 #include <array>
-#include <atomic>
 #include <bit>
 #include <cerrno>
 #include <cstring>
 #include <memory>
+#include <tuple>
 
 #include "transfer/backends/address.h"
 #include "transfer/base/shortage.h"
@@ -42,17 +42,6 @@ absl::StatusOr<bool> IsFree(const SocketAddress& address) {
   if (errno == EADDRINUSE) return false;
   return Invalid("cannot listen on port ", address.port(),
                  " of port_range: ", ErrnoText(errno));
-}
-
-// Ports are taken in rotation, because a peer may still hold a dead connection
-// from one that was just given up, and libfabric then refuses the new one. The
-// random start keeps ranks that open together out of each other's way.
-std::atomic<uint32_t>& NextPortOffset() {
-  static std::atomic<uint32_t> offset = [] {
-    uint32_t start = 0;
-    return getrandom(&start, sizeof start, GRND_NONBLOCK) > 0 ? start : 0;
-  }();
-  return offset;
 }
 
 }  // namespace
@@ -178,16 +167,15 @@ absl::Status ListenInRange(
                          host.Host());
   }
   const uint32_t count = last - first + 1;
-  const uint32_t start = NextPortOffset() % count;
+  // A random start keeps ranks that open together out of each other's way.
+  uint16_t start = 0;
+  std::ignore = getrandom(&start, sizeof start, GRND_NONBLOCK);
   for (uint32_t offset = start; offset < start + count; ++offset) {
     const SocketAddress address = host.WithPort(first + offset % count);
     KVF_ASSIGN_OR_RETURN(const bool is_free, IsFree(address));
     if (!is_free) continue;
     const absl::StatusOr<bool> taken = listen(address);
-    if (taken.value_or(false)) {
-      NextPortOffset() = offset + 1;
-      return absl::OkStatus();
-    }
+    if (taken.value_or(false)) return absl::OkStatus();
     // If another rank came in between, the libraries give no telling error.
     if (!taken.ok() && IsFree(address).value_or(true)) return taken.status();
   }

@@ -98,7 +98,10 @@ absl::StatusOr<Fabric::Endpoint> Fabric::OpenSender() {
   // closed or not.
   if (info_->ep_attr->protocol == FI_PROTO_RXM)
     KVF_RETURN_IF_ERROR(OpenQueue(sender.queue, sender.wait_fd));
-  KVF_RETURN_IF_ERROR(OpenEndpoint(sender));
+  KVF_RETURN_IF_ERROR(config_->ports.first != 0 &&
+                              info_->ep_attr->protocol == FI_PROTO_XNET
+                          ? OpenWithoutListener(sender)
+                          : OpenEndpoint(sender));
   senders_queues_.reserve(senders_queues_.size() + 1);
   if (sender.wait_fd >= 0) KVF_RETURN_IF_ERROR(poller_.Add(sender.wait_fd, 0));
   if (sender.queue) senders_queues_.push_back(sender.queue.get());
@@ -129,6 +132,17 @@ absl::Status Fabric::OpenEndpoint(Endpoint& result) {
         result.endpoint.reset();
         return opened;
       });
+}
+
+// tcp knows a sender by the port that it listened on, and refuses it for as
+// long as it holds a dead connection under that port, which after a cut is for
+// ever. A range's few ports would all end up so. Nobody dials a sender, so it
+// takes its name from the kernel's many, and then stops listening.
+absl::Status Fabric::OpenWithoutListener(Endpoint& sender) {
+  KVF_RETURN_IF_ERROR(OpenEndpointAs(*info_, sender));
+  // This puts a socket that is only bound in the place of the listener.
+  return Check("fi_setname", fi_setname(&sender.endpoint->fid, info_->src_addr,
+                                        info_->src_addrlen));
 }
 
 absl::Status Fabric::OpenEndpointAs(fi_info& info, Endpoint& result) {

@@ -87,6 +87,7 @@ class Fabric {
  private:
   absl::Status OpenQueue(Handle<fid_cq>& queue, int& wait_fd);
   absl::Status OpenEndpoint(Endpoint& result);
+  absl::Status OpenWithoutListener(Endpoint& sender);
   absl::Status OpenEndpointAs(fi_info& info, Endpoint& result);
   bool ReadFrom(fid_cq* queue, std::vector<Completion>& completions);
   std::optional<Completion> ReadFailureFrom(fid_cq* queue);
