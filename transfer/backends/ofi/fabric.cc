@@ -7,6 +7,8 @@
 #include <array>
 #include <bit>
 #include <cstdlib>
+#include <cstring>
+#include <new>
 #include <span>
 #include <utility>
 
@@ -96,7 +98,10 @@ absl::StatusOr<Fabric::Endpoint> Fabric::OpenSender() {
   // closed or not.
   if (info_->ep_attr->protocol == FI_PROTO_RXM)
     KVF_RETURN_IF_ERROR(OpenQueue(sender.queue, sender.wait_fd));
-  KVF_RETURN_IF_ERROR(OpenEndpoint(sender));
+  KVF_RETURN_IF_ERROR(config_->ports.first != 0 &&
+                              info_->ep_attr->protocol == FI_PROTO_XNET
+                          ? OpenWithoutListener(sender)
+                          : OpenEndpoint(sender));
   senders_queues_.reserve(senders_queues_.size() + 1);
   if (sender.wait_fd >= 0) KVF_RETURN_IF_ERROR(poller_.Add(sender.wait_fd, 0));
   if (sender.queue) senders_queues_.push_back(sender.queue.get());
@@ -111,6 +116,36 @@ void Fabric::CloseSender(Endpoint& sender) {
 }
 
 absl::Status Fabric::OpenEndpoint(Endpoint& result) {
+  const auto source =
+      SocketAddress::FromBytes(info_->src_addr, info_->src_addrlen);
+  // The ports of an RDMA provider are not TCP's, and no firewall sees them.
+  if (config_->ports.first == 0 || !HasIp(*info_) || IsRdma(*info_) || !source)
+    return OpenEndpointAs(*info_, result);
+  const Info info(fi_dupinfo(info_.get()));
+  if (!info) throw std::bad_alloc();
+  return ListenInRange(
+      *source, config_->ports.first, config_->ports.last,
+      [&](const SocketAddress& address) -> absl::StatusOr<bool> {
+        std::memcpy(info->src_addr, address.get(), address.size());
+        absl::Status opened = OpenEndpointAs(*info, result);
+        if (opened.ok()) return true;
+        result.endpoint.reset();
+        return opened;
+      });
+}
+
+// tcp knows a sender by the port that it listened on, and refuses it for as
+// long as it holds a dead connection under that port, which after a cut is for
+// ever. A range's few ports would all end up so. Nobody dials a sender, so it
+// takes its name from the kernel's many, and then stops listening.
+absl::Status Fabric::OpenWithoutListener(Endpoint& sender) {
+  KVF_RETURN_IF_ERROR(OpenEndpointAs(*info_, sender));
+  // This puts a socket that is only bound in the place of the listener.
+  return Check("fi_setname", fi_setname(&sender.endpoint->fid, info_->src_addr,
+                                        info_->src_addrlen));
+}
+
+absl::Status Fabric::OpenEndpointAs(fi_info& info, Endpoint& result) {
   fi_av_attr table = {.type = info_->domain_attr->av_type};
   KVF_RETURN_IF_ERROR(
       Check("fi_av_open", Make(result.addresses, [&](auto** made) {
@@ -118,7 +153,7 @@ absl::Status Fabric::OpenEndpoint(Endpoint& result) {
             })));
   KVF_RETURN_IF_ERROR(
       Check("fi_endpoint", Make(result.endpoint, [&](auto** made) {
-              return fi_endpoint(domain_.get(), info_.get(), made, nullptr);
+              return fi_endpoint(domain_.get(), &info, made, nullptr);
             })));
   fid_ep* endpoint = result.endpoint.get();
   KVF_RETURN_IF_ERROR(
