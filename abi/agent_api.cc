@@ -178,8 +178,7 @@ kvf_error* kvf_agent_open(const kvf_option* options, size_t option_count,
                          SettleOptions(std::move(parsed), 0));
     KVF_ASSIGN_OR_RETURN(const OwnAddresses own, ResolveOwnAddresses(settled));
     auto object = std::make_shared<AgentObject>();
-    KVF_ASSIGN_OR_RETURN(object->node,
-                         Node::Open(settled, own.backend_host, ProcessName()));
+    KVF_ASSIGN_OR_RETURN(object->node, Node::Open(settled, own, ProcessName()));
     auto resources =
         std::make_unique<AgentResources>(object->node->agent().engine());
     object->resources = resources.get();

@@ -8,6 +8,7 @@
 namespace kvf {
 
 absl::Status AgentResources::AddPeer(uint64_t peer, std::string_view info) {
+  KVF_RETURN_IF_ERROR(CheckNotOnOthersLoopback(info));
   KVF_ASSIGN_OR_RETURN(Peer * added, engine_.peers().Add(info));
   peers_[peer] = std::make_unique<Peer::Hold>(*added);
   return absl::OkStatus();

@@ -32,15 +32,17 @@ class Node::WatchedService final : public LoopService {
 };
 
 absl::StatusOr<std::shared_ptr<Node>> Node::Open(const Options& options,
-                                                 const std::string& host,
-                                                 std::string name) {
+                                                 const OwnAddresses& addresses,
+                                                 std::string name,
+                                                 std::unique_ptr<Port> port) {
   auto node = std::make_shared<Node>();
   if (!options.metrics_listen.empty()) {
     KVF_ASSIGN_OR_RETURN(node->server_,
                          MetricsServer::Open(options.metrics_listen));
   }
-  KVF_ASSIGN_OR_RETURN(node->agent_,
-                       Agent::Open(options, host, std::move(name)));
+  KVF_ASSIGN_OR_RETURN(
+      node->agent_,
+      Agent::Open(options, addresses, std::move(name), std::move(port)));
   return node;
 }
 
@@ -86,7 +88,7 @@ void Node::Close() {
 absl::Status Node::ReadStats(kvf_stats* out) const {
   KVF_RETURN_IF_ERROR(CheckOutput(out, "stats"));
   return agent_->Call([&] {
-    WriteStruct(service_->Stats(), out);
+    WriteStruct(Stats(), out);
     return absl::OkStatus();
   });
 }
@@ -132,8 +134,17 @@ absl::Status Node::AskLoop(std::function<void(MetricsServer::Snapshot)> then) {
   return agent_->Post([this, then = std::move(then)] { then(TakeSnapshot()); });
 }
 
+kvf_stats Node::Stats() const {
+  kvf_stats stats = service_->Stats();
+  if (const Port* port = agent_->port()) {
+    stats.strangers = port->strangers().size();
+    stats.strangers_dropped = port->strangers().dropped();
+  }
+  return stats;
+}
+
 MetricsServer::Snapshot Node::TakeSnapshot() const {
-  return [metrics = metrics_, stats = service_->Stats(),
+  return [metrics = metrics_, stats = Stats(),
           peers = agent_->engine().peers().CountByTransport()] {
     return metrics.Text(stats, peers);
   };

@@ -37,9 +37,9 @@ class Node final : public MetricsServer::Source {
   };
 
   // As Agent::Open.
-  static absl::StatusOr<std::shared_ptr<Node>> Open(const Options& options,
-                                                    const std::string& host,
-                                                    std::string name);
+  static absl::StatusOr<std::shared_ptr<Node>> Open(
+      const Options& options, const OwnAddresses& addresses, std::string name,
+      std::unique_ptr<Port> port = nullptr);
 
   // Before the start.
   void set_position(RankPosition position) { metrics_.set_position(position); }
@@ -68,7 +68,8 @@ class Node final : public MetricsServer::Source {
   absl::Status AskLoop(
       std::function<void(MetricsServer::Snapshot)> then) override;
 
-  // These two are for the loop.
+  // These three are for the loop.
+  kvf_stats Stats() const;
   MetricsServer::Snapshot TakeSnapshot() const;
   void WatchDrain();
   void OnFailure(const absl::Status& cause) noexcept;

@@ -167,25 +167,27 @@ kvf_error* kvf_transceiver_open(const kvf_cache* cache,
     KVF_ASSIGN_OR_RETURN(
         const Options settled,
         SettleOptions(std::move(parsed), checked.bytes_per_token()));
-    KVF_ASSIGN_OR_RETURN(OwnAddresses own, ResolveOwnAddresses(settled));
-    KVF_ASSIGN_OR_RETURN(ListeningPlane listening,
-                         OpenZmqPlane(own.listen, settled.secret));
-    if (own.advertise.port == 0) own.advertise.port = listening.port;
+    KVF_ASSIGN_OR_RETURN(const OwnAddresses own, ResolveOwnAddresses(settled));
+    KVF_ASSIGN_OR_RETURN(
+        std::unique_ptr<Port> port,
+        Port::Open(own.listen, Authenticator::Of(settled.secrets)));
+    HostPort address = own.advertise;
+    if (address.port == 0) address.port = port->address().port;
 
     auto object = std::make_shared<TransceiverObject>(
-        std::make_shared<const Cache>(std::move(checked)),
-        own.advertise.ToString());
-    KVF_ASSIGN_OR_RETURN(
-        object->node, Node::Open(settled, own.backend_host, object->address));
+        std::make_shared<const Cache>(std::move(checked)), address.ToString());
+    KVF_ASSIGN_OR_RETURN(object->node, Node::Open(settled, own, object->address,
+                                                  std::move(port)));
+    KVF_ASSIGN_OR_RETURN(std::unique_ptr<Plane> plane,
+                         OpenZmqPlane(*object->node->agent().port()));
     const RankLayout& layout = object->cache->layout();
     object->node->set_position({layout.tp_rank, layout.pp_rank});
     for (const Region& tensor : object->cache->tensors())
       KVF_RETURN_IF_ERROR(object->node->agent().AdoptMemory(tensor));
     // Now, so that no request waits for it. A read-only cache can still send.
     CheckWritable(*object).IgnoreError();
-    auto rank =
-        std::make_unique<Rank>(object->node->agent().engine(),
-                               std::move(listening.plane), object->cache);
+    auto rank = std::make_unique<Rank>(object->node->agent().engine(),
+                                       std::move(plane), object->cache);
     object->transceiver = &rank->transceiver();
     object->incarnation =
         object->node->agent().engine().identity().info.incarnation;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "transfer/agent/config/address.h"
+
 namespace kvf {
 namespace {
 
@@ -30,6 +32,14 @@ Contact::Contact(Engine& engine, MessageRouter& router, std::string address,
 }
 
 Contact::~Contact() { router_.plane().HangUp(address_); }
+
+absl::Status Contact::Unreachable(Duration waited) const {
+  const HostPort address = ParseHostPort(address_).value_or(HostPort());
+  const bool on_loopback = address.loopback() || address.host == "localhost";
+  return Error(KVF_PEER_LOST, "peer ", address_,
+               ": unreachable: no answer within ", ToSeconds(waited), "s",
+               on_loopback ? "; " : "", on_loopback ? kLoopbackCure : "");
+}
 
 absl::Status Contact::Use() {
   last_used_ = engine_.now();
@@ -82,7 +92,8 @@ void Contact::Doubt() {
   if (!registration_) return;
   registration_ = nullptr;
   question_ = router_.outbox().NewSequence();
-  redial_at_ = engine_.now() + engine_.options().peer_timeout;
+  // The connection may be one that a firewall has forgotten.
+  redial_at_ = engine_.now() + engine_.options().peer_timeout / 4;
   timer_.Set(engine_.now());
 }
 

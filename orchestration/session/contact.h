@@ -40,6 +40,9 @@ class Contact : public std::enable_shared_from_this<Contact> {
     return registration_;
   }
 
+  // The failure for when it has not answered in that time.
+  absl::Status Unreachable(Duration waited) const;
+
   // Dials, if it has not or was refused.
   absl::Status Use();
   uint64_t Listen(Listener listener);

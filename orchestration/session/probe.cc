@@ -65,9 +65,7 @@ void Probe::OnTimer() {
   const Time limit =
       std::min(deadline_, started_ + engine_.options().peer_timeout);
   if (engine_.now() < limit) return timer_.Set(limit);
-  Cancel(Error(KVF_PEER_LOST, "peer ", contact_->address(),
-               ": unreachable: no answer within ", ToSeconds(limit - started_),
-               "s"));
+  Cancel(contact_->Unreachable(limit - started_));
 }
 
 void Probe::Finish(Outcome outcome) {

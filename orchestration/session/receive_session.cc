@@ -69,10 +69,8 @@ void ReceiveSession::Start(std::vector<std::shared_ptr<Contact>> contacts,
     status.Update(TakeRegistration(source));
     if (source.registration) continue;
     const Duration patience = engine_.options().peer_timeout;
-    WantRegistration(
-        source, engine_.now() + patience,
-        Error(KVF_PEER_LOST, "peer ", source.contact->address(),
-              ": unreachable: no answer within ", ToSeconds(patience), "s"));
+    WantRegistration(source, engine_.now() + patience,
+                     source.contact->Unreachable(patience));
   }
   status.ok() ? PlanIfAllRegistered() : End(status);
 }
@@ -278,10 +276,8 @@ void ReceiveSession::PlanIfAllRegistered() {
 void ReceiveSession::Ask(Source& source) {
   if (ending_ || awaits_destination_) return;
   if (source.awaited && !source.watch) {
-    Peer* known = engine_.peers().Find(source.registration->incarnation);
     const absl::StatusOr<Peer*> peer =
-        known != nullptr ? known
-                         : engine_.peers().Add(source.registration->agent_info);
+        source.registration->FindPeer(engine_.peers());
     if (!peer.ok()) return End(peer.status());
     source.watch = std::make_unique<Peer::Watch>(
         **peer,

@@ -201,7 +201,8 @@ void Transceiver::OnRegister(const std::string& route,
                              const SessionEnvelope& envelope,
                              const RegisterRankInfo& info) {
   absl::Status refusal = router_.NoteCaller(envelope.source, route);
-  if (refusal.ok()) refusal = engine_.peers().Add(info.agent_info).status();
+  if (refusal.ok())
+    refusal = engine_.peers().AddCaller(info.agent_info).status();
   router_.AnswerRegistration(route, envelope, refusal);
 }
 

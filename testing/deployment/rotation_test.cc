@@ -91,7 +91,7 @@ TEST_P(Rotation, InThreeStepsFailsNothingAndRetiresTheOldSecret) {
   EXPECT_EQ(one.Stats().messages_refused + other.Stats().messages_refused, 0U);
 
   const Request request = next();
-  const Op send = one.Offer(request);
+  one.Offer(request);
   Rank intruder(PlainCache(), Patient({{"secret", "old"}})),
       fresh(PlainCache(), Patient({{"secret", "new"}}));
   for (Rank* rank : {&stale, &intruder})
@@ -117,7 +117,7 @@ TEST_P(Rotation, AnAgentSignsItsInfoAnewAndIgnoresAFileThatIsEmpty) {
   EXPECT_EQ(receiver.Difference(), "");
   Target target = receiver.target();
   target.info = receiver.Run(
-      [](LocalAgent& self) { return std::string(self.agent.info()); });
+      [](LocalAgent& self) { return std::string(self.agent.Info()); });
   EXPECT_TRUE(Succeeds(after.Start(target, write)));
 }
 

@@ -19,6 +19,7 @@ constexpr uint64_t kLargestFleet = 24;
 Scenario::Scenario(Cluster& cluster, bool all_stormy)
     : cluster_(cluster), world_(cluster.world()), schedule_(world_.schedule) {
   world_.fleet ? PlanFleet() : PlanSmallWorld(all_stormy);
+  if (!world_.secrets.empty() && schedule_.OneIn(2)) PlanRotation();
 }
 
 void Scenario::CheckAtRest() {
@@ -64,6 +65,30 @@ void Scenario::PlanFleet() {
       Besiege({cluster_.groups()[0], cluster_.groups()[1]}, wave);
     });
     delay += 4 * world_.peer_timeout;
+  }
+}
+
+// Each step reaches every rank before the next begins. What was signed with the
+// old secret has arrived by the time that it is retired.
+void Scenario::PlanRotation() {
+  const std::string old = world_.secrets.front();
+  const bool calm = !world_.weather.stormy && !world_.weather.rough_links;
+  const Duration start = schedule_.UpTo(milliseconds(10));
+  using Step = std::pair<Duration, std::vector<std::string>>;
+  for (const auto& [delay, secrets] :
+       {Step(start, {old, "another"}),
+        Step(start + milliseconds(6), {"another", old}),
+        Step(start + milliseconds(calm ? 30 : 2000), {"another"})}) {
+    schedule_.After(delay, [this, secrets] {
+      world_.secrets = secrets;
+      for (size_t rank = 0; rank < cluster_.ranks(); ++rank) {
+        schedule_.After(schedule_.UpTo(milliseconds(5)),
+                        [&node = cluster_.rank(rank), secrets] {
+                          if (!node.life().dead)
+                            node.engine().SetSecrets(secrets);
+                        });
+      }
+    });
   }
 }
 

@@ -26,6 +26,7 @@ class Scenario {
  private:
   void PlanSmallWorld(bool all_stormy);
   void PlanFleet();
+  void PlanRotation();
   void StartRollout();
   void Replace(size_t rank, Duration patience);
   void StartStorm();

@@ -24,7 +24,7 @@ tidy() {
   local output_base execution_root
   output_base="$(bazel info output_base)"
   execution_root="$(bazel info execution_root)"
-  cached_bazel aquery 'mnemonic(CppCompile, //... + //testing/faults:netns_test + //testing/rdma:verbs_test)' --output=jsonproto --include_artifacts=false \
+  cached_bazel aquery 'mnemonic(CppCompile, //... + //testing/faults:netns_test + //testing/addresses:addresses_test + //testing/rdma:verbs_test)' --output=jsonproto --include_artifacts=false \
     --ui_event_filters=-info --noshow_progress |
     PATH="$tools:$PATH" python tools/lint/tidy.py --cache "$KVF_CACHE/tidy" \
       --output-base "$output_base" --execution-root "$execution_root" "$@"

@@ -179,12 +179,6 @@ absl::Status Agent::Call(absl::FunctionRef<absl::Status()> body) {
   return result;
 }
 
-void Agent::AddPortTo(kvf_stats& stats) const {
-  if (!port_) return;
-  stats.strangers = port_->strangers().size();
-  stats.strangers_dropped = port_->strangers().dropped();
-}
-
 Authenticator Agent::authenticator() const {
   const std::lock_guard lock(identity_mutex_);
   return authenticator_;

@@ -61,7 +61,7 @@ class Agent {
 
   // For the loop thread, or before Start().
   Engine& engine() { return *engine_; }
-  void AddPortTo(kvf_stats& stats) const;
+  Port* port() { return port_.get(); }  // Optional.
 
   // The rest is thread-safe.
 

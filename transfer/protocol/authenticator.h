@@ -23,8 +23,9 @@ class Authenticator {
   // Each has keys of its own, so that nothing signed for one serves another.
   enum class Purpose : uint8_t { kMessages, kSessionPlane, kInfo, kPort };
 
-  // An empty secret signs nothing.
-  explicit Authenticator(std::string_view secret = "");
+  // With no secret, or an empty one, it signs nothing.
+  Authenticator() = default;
+  explicit Authenticator(std::string_view secret);
   static Authenticator Of(std::span<const std::string> secrets) {
     return Authenticator().RotatedTo(secrets);
   }

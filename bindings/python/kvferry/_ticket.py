@@ -7,6 +7,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -50,13 +51,21 @@ class Ticket:
             the sender still holds.
         incarnations: For each of `peers`, its incarnation in hexadecimal, by which
             a receiver knows at once if it has restarted. Empty if none is known.
+            It is no field, so that `checked(**dataclasses.asdict(ticket))` still works
+            on a rank of the first release. Carry it beside them.
     """
 
     id: str
     peers: tuple[str, ...]
     tokens: int
     first_tokens: tuple[int, ...] = ()
-    incarnations: tuple[str, ...] = ()
+    if TYPE_CHECKING:
+        incarnations: tuple[str, ...] = ()
+    else:
+        incarnations: dataclasses.InitVar[tuple[str, ...]] = ()
+
+        def __post_init__(self, incarnations: tuple[str, ...]) -> None:
+            object.__setattr__(self, "incarnations", incarnations)
 
     @classmethod
     def issue(

@@ -23,6 +23,10 @@ def test_a_ticket_survives_json_even_where_numbers_become_floats():
         ["[::1]:7", "host:8"], PROMPT, first_tokens=[0, 4], incarnations=[2**64 - 1, 0]
     )
     fields = json.loads(json.dumps(dataclasses.asdict(ticket)), parse_int=float)
+    assert list(fields) == ["id", "peers", "tokens", "first_tokens"], "as the first release takes"
+    carried = Ticket.checked(**fields, incarnations=json.loads(json.dumps(ticket.incarnations)))
+    assert carried.incarnations == ("f" * 16, "0" * 16)
+    assert dataclasses.replace(carried, tokens=5).incarnations == carried.incarnations
     assert Ticket.checked(**fields) == ticket
 
 

@@ -89,8 +89,15 @@ def test_no_bundled_symbol_can_clash_with_the_hosts(prefix):
     listed = run(CONDA / "bin/nm", "--dynamic", "--defined-only", *binaries(prefix)[1:])
     names = set(re.findall(r"^\w+ [^A] ([^@\s]+)", listed, re.MULTILINE))
     foreign = {name for name in names if not re.search(r"^kvf|\.kvferry$", name)}
-    # The plugin for the host's own UCX replaces the second on purpose.
-    assert "kvf_send" in names and foreign <= {"ucs_module_global_init", "ucs_socket_accept"}
+    # The plugin for the host's own UCX replaces these on purpose.
+    replaced = {
+        "ucs_socket_accept",
+        "ucs_socket_server_init",
+        "ucs_sockaddr_get_ifname",
+        "ucs_netif_get_addr",
+        "ucs_netlink_is_best_route",
+    }
+    assert "kvf_send" in names and foreign <= {"ucs_module_global_init", *replaced}
 
 
 def test_ucx_finds_its_rdma_modules(program):

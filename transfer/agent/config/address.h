@@ -19,10 +19,12 @@ struct OwnAddresses {
 // Looks names up, so it may block. Refuses to leave loopback without a secret.
 absl::StatusOr<OwnAddresses> ResolveOwnAddresses(const Options& options);
 
-// The error for a peer that listens on a loopback address of another host.
 inline constexpr std::string_view kLoopbackCure =
-    "a loopback address reaches only its own host or container; give that peer "
+    "a loopback address reaches only its own host or container, so a peer "
+    "elsewhere needs "
     "the option listen, with an address that this side can reach, and a secret";
+
+// Refuses an agent that listens on a loopback address of another host.
 absl::Status CheckNotOnOthersLoopback(std::string_view encoded_info);
 
 }  // namespace kvf

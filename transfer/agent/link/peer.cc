@@ -89,6 +89,11 @@ bool Peer::MustEncrypt() {
                               private_rails_.count() == rails_.size());
 }
 
+// The side that dials forgets last, or the other would see that as a break.
+Time Peer::forget_at() const {
+  return last_used_ + forget_after_ * (rails_.dials_for_both() ? 2 : 1);
+}
+
 void Peer::NoteTransports() {
   for (uint32_t rail = 0; rail < rails_.size(); ++rail) {
     const std::string_view name = rails_[rail].certain_name();
@@ -260,7 +265,7 @@ void Peer::OnTimer() {
            Error(KVF_PEER_LOST, "the peer was silent for ", ToSeconds(timeout_),
                  "s", failure.ok() ? "" : ", and ", failure.message()),
            Retirement::kPeerLost);
-  } else if (unused() && now >= last_used_ + forget_after_) {
+  } else if (unused() && now >= forget_at()) {
     return owner_.OnForgettable(*this);
   }
   FlushOrWait();
@@ -317,7 +322,7 @@ void Peer::Rearm() noexcept {
   if (pinging_) {
     timer_.SetNoLaterThan(liveness_.next_check());
   } else if (unused()) {
-    timer_.SetNoLaterThan(last_used_ + forget_after_);
+    timer_.SetNoLaterThan(forget_at());
   }
 }
 

@@ -160,6 +160,7 @@ class Peer {
   bool flushed() const { return messages_.empty() && rails_.flushed(); }
   bool has_work() const { return !transfers_.empty() || !watches_.empty(); }
   bool busy() const { return has_work() || !flushed() || owed_since_; }
+  Time forget_at() const;
   void NoteTransports();
   void OweConnection();
   void Reply(uint32_t rail);

@@ -161,6 +161,7 @@ void Receiver::OnRetry(Peer& peer, TransferId transfer, Duration timeout) {
 
 absl::Status Receiver::Accept(Peer& peer, TransferId transfer,
                               Control control) {
+  KVF_RETURN_IF_ERROR(peer.privacy().Admit(transfer, control));
   const auto found = grants_.find(control.token);
   if (found == grants_.end()) {
     const auto closed = closed_.find(control.token);

@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "transfer/backends/events.h"
+#include "transfer/base/process_limits.h"
 #include "transfer/base/shortage.h"
 
 namespace kvf::ofi {
@@ -32,6 +33,17 @@ int Make(Handle& handle, const Open& open) {
   const int error = open(&object);
   if (error == 0) handle.reset(object);
   return error;
+}
+
+// For ofi_rxm's pool of receives. An endpoint that fails for lack of that is
+// never freed, so it is not tried.
+absl::Status RequireRoomToPin() {
+  constexpr uint64_t kMibAnEndpoint = 20;
+  const uint64_t mib = PinnableBytes() >> 20;
+  if (mib >= kMibAnEndpoint) return absl::OkStatus();
+  return Error(KVF_RESOURCE_EXHAUSTED, "an endpoint needs to pin ",
+               kMibAnEndpoint, " MiB, and `ulimit -l` leaves ", mib,
+               "; raise it");
 }
 
 // Providers that lack the option refuse it, which is as good.
@@ -146,6 +158,7 @@ absl::Status Fabric::OpenWithoutListener(Endpoint& sender) {
 }
 
 absl::Status Fabric::OpenEndpointAs(fi_info& info, Endpoint& result) {
+  if (CoreProvider(*info_) == "verbs") KVF_RETURN_IF_ERROR(RequireRoomToPin());
   fi_av_attr table = {.type = info_->domain_attr->av_type};
   KVF_RETURN_IF_ERROR(
       Check("fi_av_open", Make(result.addresses, [&](auto** made) {
@@ -177,6 +190,10 @@ absl::Status Fabric::OpenEndpointAs(fi_info& info, Endpoint& result) {
       Forbid(endpoint, FI_OPT_SHARED_MEMORY_PERMITTED);
   }
   absl::Status enabled = Check("fi_enable", fi_enable(endpoint));
+  if (!enabled.ok() && info_->ep_attr->protocol == FI_PROTO_RXM) {
+    // It has freed part of the endpoint, and closing would free that again.
+    static_cast<void>(result.endpoint.release());
+  }
   if (enabled.ok() || CoreProvider(*info_) != "verbs") return enabled;
   return Error(
       CodeOf(enabled), enabled.message(),
