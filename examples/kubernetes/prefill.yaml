@@ -51,10 +51,12 @@ spec:
           # The metrics port opens with the rank, once the model has loaded.
           startupProbe:
             httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 3
             periodSeconds: 5
             failureThreshold: 120
           livenessProbe:
             httpGet: {path: /livez, port: metrics}
+            timeoutSeconds: 3
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 2

@@ -15,6 +15,8 @@ namespace kvf {
 namespace {
 
 constexpr size_t kMostRelays = 4 * kMaxPeers;
+// Well over what is left of a handshake.
+constexpr uint64_t kMostBytesFromStranger = 2 << 10;
 
 // In the abstract namespace, so that it leaves no file.
 UniqueFd ListenLocally(const std::string& name) {
@@ -117,6 +119,11 @@ bool Relays::Carry(Relay& relay, Side from) {
     return from == kCaller && shutdown(to.socket.get(), SHUT_WR) == 0;
   }
   std::string_view bytes(buffer_.data(), got);
+  if (from == kCaller && relay.pass &&
+      (relay.bytes_from_stranger += got) > kMostBytesFromStranger) {
+    relay.pass->Drop();
+    return false;
+  }
   if (from == kZeroMq) {
     const uint64_t before =
         std::exchange(relay.bytes_from_zeromq, relay.bytes_from_zeromq + got);

@@ -50,6 +50,7 @@ class Relays {
     bool joined = false;  // Until then, ZeroMQ's end is a listener.
     bool caller_done = false;
     uint64_t bytes_from_zeromq = 0;
+    uint64_t bytes_from_stranger = 0;
   };
 
   // These return false when the relay is over.

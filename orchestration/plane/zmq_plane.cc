@@ -154,7 +154,9 @@ class ZmqPlane final : public Plane, private Port::Protocol {
   }
 
   bool Poll(Handler& handler) override {
-    bool moved = false;
+    bool moved = !redialled_.empty();
+    for (const std::string& address : std::exchange(redialled_, {}))
+      handler.OnDisconnected(address, absl::OkStatus());
     for (const epoll_event& ready : poller_.Ready()) {
       if ((ready.data.u64 & Relays::kKeyBit) == 0) {
         unchecked_.insert(ready.data.u64);
@@ -177,7 +179,9 @@ class ZmqPlane final : public Plane, private Port::Protocol {
   }
 
   int wait_fd() const override { return poller_.fd(); }
-  bool needs_poll() const override { return !unchecked_.empty(); }
+  bool needs_poll() const override {
+    return !unchecked_.empty() || !redialled_.empty();
+  }
   absl::Status CheckRoomForPeer() const override {
     return RequireHeadroom("no room for a peer's connections", kRoomForPeer);
   }
@@ -232,6 +236,7 @@ class ZmqPlane final : public Plane, private Port::Protocol {
     for (const std::string& address : outdated) {
       Drop(address);
       Dial(address).IgnoreError();  // Whoever gets no answer dials again.
+      redialled_.insert(address);
     }
   }
 
@@ -430,6 +435,8 @@ class ZmqPlane final : public Plane, private Port::Protocol {
   uint64_t last_id_ = 0;
   // ZMQ_FD signals edges, and any call on the socket may swallow one.
   std::set<uint64_t> unchecked_;
+  // The peer cannot answer on these until it has been spoken to.
+  std::set<std::string> redialled_;
 };
 
 }  // namespace

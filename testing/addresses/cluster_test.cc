@@ -99,6 +99,47 @@ TEST_P(Cluster, ALoopbackAddressFromAnotherHostFailsAtOnceWithTheCure) {
       Refused([&] { writer.Start(target, {}); }, KVF_UNSUPPORTED, cure));
 }
 
+class Streams : public Hosts {};
+KVF_FOR_BACKENDS(Streams, "tcp");
+
+TEST_P(Streams, OneThatFallsSilentBesideTheFirstBreaksTheRail) {
+  if (!HasNftables()) GTEST_SKIP() << "this needs nftables";
+  ASSERT_TRUE(Shell(
+      1,
+      "tc qdisc add dev cable root tbf rate 100mbit burst 64kb latency 20ms"));
+  const kvferry::Options wide = {{"chunk_size", "1MiB"},
+                                 {"max_in_flight_ops", "16"}};
+  Agent sender(64 * kMiB, Patient(wide), NewProcess(1));
+  kvferry::Options listening = Patient(wide);
+  listening.insert(listening.end(),
+                   {{"listen", "192.0.2.2:5555"}, {"insecure", "true"}});
+  Agent receiver(64 * kMiB, listening, NewProcess(2));
+  // So that each stream's port is known.
+  const auto only_port = [this](int port) {
+    return Shell(1, absl::StrCat("echo ", port, " ", port,
+                                 " > /proc/sys/net/ipv4/ip_local_port_range"));
+  };
+  ASSERT_TRUE(only_port(40000));
+  ASSERT_TRUE(Lands(sender, receiver, {Span(0, kKiB), Span(0, kKiB)}));
+  ASSERT_TRUE(only_port(40002));
+  const Write write{Span(0, 48 * kMiB), Span(0, 48 * kMiB)};
+  const Op op = sender.Start(receiver, write);
+  ASSERT_TRUE(Eventually([&] {
+    return Output(1, "ss -Htni sport = 40002").find("notsent") !=
+           std::string::npos;
+  }));
+  ASSERT_TRUE(
+      Shell(1, "echo 41000 42000 > /proc/sys/net/ipv4/ip_local_port_range"));
+  ASSERT_TRUE(Shell(2,
+                    "nft 'add table inet lost; add chain inet lost in { type "
+                    "filter hook input priority 0; }; "
+                    "add rule inet lost in tcp sport 40002 drop'"));
+  ASSERT_TRUE(Succeeds(op));
+  EXPECT_EQ(receiver.Stats().writes_resumed, 1U);
+  receiver.Model(sender, write);
+  EXPECT_EQ(receiver.Difference(), "");
+}
+
 class Pods : public Cluster {};
 KVF_FOR_BACKENDS(Pods, "auto");
 

@@ -37,7 +37,8 @@ TEST_P(Writes, ReportTheirBytesAndTransport) {
   const char* const verbs = GetParam() == "ucx" ? "/rc_verbs" : "/verbs";
   const bool on_verbs = std::getenv("KVFERRY_REQUIRE_RDMA") != nullptr;
   const std::string network = GetParam() + (on_verbs ? verbs : "/tcp");
-  EXPECT_EQ(result.transport, GetParam() == "shm" ? "shm" : network);
+  EXPECT_EQ(result.transport,
+            GetParam() == "shm" || GetParam() == "tcp" ? GetParam() : network);
   EXPECT_GT(result.seconds.total, 0);
   ASSERT_TRUE(Settles(sender));
   ASSERT_TRUE(Settles(receiver));

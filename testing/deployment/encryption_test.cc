@@ -121,14 +121,33 @@ TEST_P(Eavesdropper, ReadsNeitherPayloadNorNotice) {
   }
 }
 
+TEST_P(Eavesdropper, WhoPutsInTheInfoOfAnUnencryptedRankReadsNothing) {
+  Proxy proxy({.records = true});
+  Agent sender(kMiB, Patient({{"secret", "shared"}})),
+      meant(kMiB, Patient({{"secret", "shared"}})),
+      plain(kMiB, Behind(proxy, "off"));
+  Target target = meant.target();
+  target.info = plain.target().info;
+  const std::string notice(100, 'n');
+  EXPECT_TRUE(Fails(
+      sender.Start(target, {Span(0, kKiB), Span(0, kKiB), {}, "", notice}),
+      KVF_NOT_GRANTED));
+  ASSERT_FALSE(proxy.Recordings().empty());
+  for (const std::string& way : proxy.Recordings())
+    EXPECT_EQ(way.find(notice), std::string::npos);
+}
+
 TEST_P(Eavesdropper, WhoChangesAByteFailsTheWriteAndLandsNothingOfThatPiece) {
-  for (const uint64_t length : {30 * kKiB, 64 * kKiB + 1}) {
+  for (const uint64_t length : {30 * kKiB, 128 * kKiB}) {
     Proxy proxy({.damages = 20 * kKiB});
     Agent sender(kMiB, Patient({{"secret", "shared"}})),
         receiver(kMiB, Behind(proxy, "auto"));
     EXPECT_TRUE(
         Fails(sender.Start(receiver, {Span(0, length), Span(0, length)}),
               KVF_CORRUPTED, {"does not decrypt"}));
+    // The piece after it is sound.
+    const Write rest{Span(64 * kKiB, 64 * kKiB), Span(64 * kKiB, 64 * kKiB)};
+    ASSERT_TRUE(Lands(sender, receiver, rest));
     EXPECT_EQ(receiver.Difference(), "");
   }
 }

@@ -100,6 +100,35 @@ TEST_P(Rotation, InThreeStepsFailsNothingAndRetiresTheOldSecret) {
   EXPECT_TRUE(Arrives(fresh.Receive(request, one), fresh, request));
 }
 
+TEST_P(Rotation, AWaitingReceiveStillHearsOfACancel) {
+  Mount senders(Mount::Manner::kRename), receivers(Mount::Manner::kRename);
+  senders.Put("old\nnew");
+  Rank sender(PlainCache(), From(senders)),
+      receiver(PlainCache(), From(receivers));
+  const Request request = PlainRequest("waiting", 0, 4);
+  const Op receive = receiver.Receive(request, sender);
+  ASSERT_TRUE(
+      Eventually([&] { return sender.Stats().orphaned_requests == 1; }));
+  receivers.Put("new\nold");
+  ASSERT_TRUE(Eventually([&] { return receiver.Stats().secret_changes == 1; }));
+  sender.Cancel(request.id);
+  EXPECT_TRUE(Fails(receive, KVF_CANCELLED));
+}
+
+TEST_P(Rotation, ARetiredSecretKeepsNoConnection) {
+  if (GetParam() != "tcp") GTEST_SKIP() << "only tcp proves it at the port";
+  Mount mount(Mount::Manner::kRename);
+  Agent receiver(kMiB, From(mount)), sender(kMiB, Patient({{"secret", "old"}}));
+  ASSERT_TRUE(Lands(sender, receiver, {Span(0, kKiB), Span(0, kKiB)}));
+  const int64_t connected = receiver.process().Count("fd");
+  mount.Put("new");
+  EXPECT_TRUE(Eventually([&] {
+    return receiver.Stats().secret_changes == 1 &&
+           sender.Stats().links_retired > 0 &&
+           receiver.process().Count("fd") < connected;
+  }));
+}
+
 TEST_P(Rotation, AnAgentSignsItsInfoAnewAndIgnoresAFileThatIsEmpty) {
   Mount mount(Mount::Manner::kInPlace);
   Agent receiver(kMiB, From(mount)),
@@ -109,6 +138,9 @@ TEST_P(Rotation, AnAgentSignsItsInfoAnewAndIgnoresAFileThatIsEmpty) {
   mount.Put("");
   Sleep(1.2);
   ASSERT_TRUE(Lands(before, receiver, write));
+  mount.Put("old");
+  Sleep(1.2);
+  EXPECT_EQ(receiver.Stats().secret_changes, 0U);
   mount.Put("new");
   ASSERT_TRUE(Eventually([&] { return receiver.Stats().secret_changes == 1; }));
 

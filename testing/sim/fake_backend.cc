@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "transfer/protocol/codec.h"
+
 namespace kvf::sim {
 
 FakeBackend::FakeBackend(Fabric& fabric, Life& life)
@@ -88,7 +90,7 @@ absl::StatusOr<EndpointId> FakeBackend::Connect(std::string_view address) {
   FakeBackend* peer = fabric_.backends.at(std::stoul(std::string(address)));
   if (IsCutOffFrom(*peer) && schedule().OneIn(2))
     return Error(KVF_DEADLINE_EXCEEDED, "injected: no route");
-  endpoints_.push_back({peer});
+  endpoints_.push_back({peer, ChooseRdma()});
   return endpoints_.size();
 }
 
@@ -96,6 +98,7 @@ absl::StatusOr<EndpointId> FakeBackend::Await(std::string_view address) {
   if (!fabric_.weather.one_way) return Connect(address);
   endpoints_.push_back(
       {.peer = fabric_.backends.at(std::stoul(std::string(address))),
+       .rdma = ChooseRdma(),
        .awaits = true});
   return endpoints_.size();
 }
@@ -141,6 +144,9 @@ absl::StatusOr<bool> FakeBackend::Send(EndpointId endpoint, uint64_t tag,
   schedule().Require(!endpoints_.at(endpoint - 1).closed,
                      "a send on a closed endpoint");
   Borrow(op, buffer, tag);
+  if (fabric_.weather.rdma && !endpoints_[endpoint - 1].rdma &&
+      tag == kControlTag)
+    CheckIsEncrypted({buffer.data, buffer.length});
   Task send = [=, this] {
     if (tag != kControlTag)
       return WhenRunning([=, this] { Stream(endpoint, tag, buffer, op); });
@@ -254,6 +260,18 @@ void FakeBackend::Borrow(OpId op, const BackendBuffer& buffer, uint64_t tag) {
       "a shared buffer was recycled while its sender could still write it");
   pages->lent = true;
   borrowed_[op] = pages;
+}
+
+// It can read only what the first secret has signed.
+void FakeBackend::CheckIsEncrypted(std::span<const std::byte> bundle) const {
+  static const Authenticator first(kFirstSecret);
+  while (!bundle.empty()) {
+    const auto envelope = DecodeFrame(TakeFrame(bundle), first);
+    const auto* control =
+        envelope.ok() ? std::get_if<Control>(&envelope->body) : nullptr;
+    schedule().Require(control == nullptr || control->encrypted,
+                       "a write crossed an open network in the clear");
+  }
 }
 
 void FakeBackend::Touch(OpId op) const {

@@ -16,6 +16,8 @@ namespace kvf::sim {
 
 class FakeBackend;
 
+inline constexpr char kFirstSecret[] = "a secret";
+
 struct Fabric {
   Schedule& schedule;
   const Weather& weather;
@@ -49,7 +51,9 @@ class FakeBackend final : public Backend {
   absl::StatusOr<EndpointId> Connect(std::string_view address) override;
   absl::StatusOr<EndpointId> Await(std::string_view address) override;
   void Disconnect(EndpointId endpoint) override;
-  std::string Transport(EndpointId /*endpoint*/) override { return "fake"; }
+  std::string Transport(EndpointId endpoint) override {
+    return endpoints_.at(endpoint - 1).rdma ? "rc_fake" : "fake";
+  }
   absl::StatusOr<MemoryId> Register(std::byte* data, size_t length) override;
   void Deregister(MemoryId memory) override;
   absl::StatusOr<bool> Send(EndpointId endpoint, uint64_t tag,
@@ -71,6 +75,7 @@ class FakeBackend final : public Backend {
  private:
   struct Endpoint {
     FakeBackend* peer;
+    bool rdma = false;
     bool closed = false;
     bool broken = false;
     bool silent = false;
@@ -98,6 +103,8 @@ class FakeBackend final : public Backend {
   bool IsCutOffFrom(const FakeBackend& peer) const {
     return schedule().now() < std::max(cut_until_, peer.cut_until_);
   }
+  bool ChooseRdma() const { return fabric_.weather.rdma && !Storm(4); }
+  void CheckIsEncrypted(std::span<const std::byte> bundle) const;
   void Break(EndpointId endpoint);
   void OnCall(FakeBackend& caller, EndpointId call);
   void OnHangUp(FakeBackend& caller, EndpointId call);

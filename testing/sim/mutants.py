@@ -31,6 +31,24 @@ class Mutant:
 
 MUTANTS = [
     Mutant(
+        "the wait for a new connection to prove private",
+        "transfer/agent/link/peer.cc",
+        "const bool cleared = !trusts_route_ || IsPrivate(index);",
+        "const bool cleared = true;",
+    ),
+    Mutant(
+        "the connection that a caller owes",
+        "transfer/agent/link/peer.cc",
+        "if (rails_.dials_for_both()) owed_since_ = reactor_.now();",
+        "",
+    ),
+    Mutant(
+        "decryption before the scatter",
+        "transfer/protocol/cipher.cc",
+        "key_.data()) != 0)\n        return false;",
+        "key_.data()) != 0)\n        continue;",
+    ),
+    Mutant(
         "a drain's care for offers",
         "orchestration/session/transceiver.cc",
         "if (refusal.ok() && orphan) refusal = drain_.refusal();",

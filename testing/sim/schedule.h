@@ -99,6 +99,9 @@ struct Weather {
   // Every rank checks sums, or encrypts, so a storm may also flip bits.
   bool checksums = false;
   bool encrypted = false;
+  // Every rank can encrypt, but need not over RDMA, which a storm may take
+  // away.
+  bool rdma = false;
   uint32_t tag_bits = 0;
   uint64_t message_bytes = 0;
 

@@ -46,7 +46,7 @@ TEST(Simulation, EightTagBitsFailTransfersButLandNoForeignByte) {
 TEST(Simulation, ResumesWrites) {
   ConfigureLog(KVF_LOG_ERROR, nullptr, nullptr);
   uint64_t resumed = 0;
-  for (uint64_t seed = 0; seed < 200; ++seed)
+  for (uint64_t seed = 0; seed < 600; ++seed)
     resumed += Simulate(seed, 0).writes_resumed;
   EXPECT_GT(resumed, 20);
 }

@@ -51,9 +51,11 @@ World::World(uint64_t seed, uint32_t tag_bits) : schedule(seed) {
       fleet || schedule.OneIn(2) ? defaults.quarantine_ttl : milliseconds(150);
   weather.one_way =
       weather.all_resume && !weather.shared_staging && schedule.OneIn(2);
-  if (schedule.OneIn(4)) secrets = {"a secret"};
+  if (schedule.OneIn(4)) secrets = {kFirstSecret};
   weather.encrypted =
       !secrets.empty() && weather.all_resume && schedule.OneIn(2);
+  weather.rdma = !secrets.empty() && weather.all_resume && !weather.encrypted &&
+                 !weather.shared_staging;
 }
 
 Engine::Config World::ChooseConfig(const std::string& name,
@@ -67,7 +69,7 @@ Engine::Config World::ChooseConfig(const std::string& name,
   options.quarantine_ttl = quarantine_ttl;
   options.checksum = weather.checksums || schedule.OneIn(8);
   options.secrets = secrets;
-  if (schedule.OneIn(6)) options.encrypt = Choice::kOff;
+  if (!weather.rdma && schedule.OneIn(6)) options.encrypt = Choice::kOff;
   if (weather.encrypted) options.encrypt = Choice::kOn;
 
   Engine::Config config{

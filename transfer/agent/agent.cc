@@ -255,11 +255,16 @@ absl::Status Agent::LendPort(const OwnAddresses& addresses,
   }
   if (!backend_callers_) {
     backend_callers_.emplace(
-        *port_, [this](UniqueFd& socket, std::string_view introduction) {
+        *port_,
+        [this](UniqueFd& socket, std::string_view introduction) {
           for (const auto& transport : engine_->peers().transports()) {
             if (socket.valid())
               transport->backend().Adopt(socket, introduction);
           }
+        },
+        [this] {
+          for (const auto& transport : engine_->peers().transports())
+            transport->backend().HangUpOnCallers();
         });
   }
   config.prove = [this](std::string_view statement) {

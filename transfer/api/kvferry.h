@@ -242,7 +242,8 @@ KVF_API kvf_error* kvf_agent_open(const kvf_option* options,
 KVF_API kvf_error* kvf_agent_close(kvf_agent agent);
 /* Refuses new writes in both directions with KVF_DRAINING, for good, and waits
  * until the live ones have ended or `wait` has passed. It cancels nothing.
- * `drained` says whether none is left. */
+ * `drained` says whether none is left, and the peers have heard the outcomes.
+ * A close ends the wait. */
 KVF_API kvf_error* kvf_agent_drain(kvf_agent agent, double wait,
                                    int32_t* drained);
 /* What another agent needs for kvf_peer_add. Valid until the agent closes. It
@@ -448,7 +449,8 @@ KVF_API kvf_error* kvf_transceiver_open(const kvf_cache* cache,
 KVF_API kvf_error* kvf_transceiver_close(kvf_transceiver transceiver);
 /* Refuses new sessions with KVF_DRAINING, for good, tells the peers, and waits
  * until the live ones have ended or `wait` has passed. It cancels nothing.
- * `drained` says whether none is left. */
+ * `drained` says whether none is left, and the peers have heard the outcomes.
+ * A close ends the wait. */
 KVF_API kvf_error* kvf_transceiver_drain(kvf_transceiver transceiver,
                                          double wait, int32_t* drained);
 /* "host:port", for the other side's `peers`. Valid until it closes. */

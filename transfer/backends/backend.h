@@ -148,7 +148,7 @@ class Backend {
   // call Progress first.
   virtual bool PrepareToSleep() = 0;
 
-  // These three are for a backend that uses the agent's port.
+  // These four are for a backend that uses the agent's port.
 
   // As Connect. `via`, if not empty, is a numeric HOST:PORT at which the peer's
   // port is known to answer.
@@ -165,6 +165,8 @@ class Backend {
   // Offers a caller that has proved the secret. If `introduction` is addressed
   // to this backend, it takes the socket.
   virtual void Adopt(UniqueFd& /*socket*/, std::string_view /*introduction*/) {}
+  // Ends every connection that it has adopted.
+  virtual void HangUpOnCallers() {}
 
   // The rest is for backends that share staging.
 

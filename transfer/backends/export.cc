@@ -198,6 +198,10 @@ constexpr Functions kFunctions = {
               self, [&] { self->backend->Adopt(offered, View(introduction)); });
           return offered.Release() < 0;
         },
+    .hang_up_on_callers =
+        [](Instance* self) {
+          Infallible(self, [&] { self->backend->HangUpOnCallers(); });
+        },
     .disconnect =
         [](Instance* self, uint64_t endpoint) {
           self->endpoints.erase(endpoint);

@@ -95,6 +95,8 @@ class PluginBackend final : public Backend {
     if (functions_.adopt(instance_, socket.get(), ToText(introduction)))
       socket.Release();
   }
+  void HangUpOnCallers() override { functions_.hang_up_on_callers(instance_); }
+
   void Disconnect(EndpointId endpoint) override {
     functions_.disconnect(instance_, endpoint);
   }

@@ -10,7 +10,7 @@
 namespace kvf::table {
 
 // Changes with any change to this file.
-inline constexpr uint32_t kVersion = 5;
+inline constexpr uint32_t kVersion = 6;
 inline constexpr char kEntrySymbol[] = "kvferry_backend_table";
 
 // Valid until the next call on the same backend.
@@ -88,6 +88,7 @@ struct Functions {
   uint64_t (*await)(Instance*, Text address, Failure*);
   // Returns whether it took `socket`.
   bool (*adopt)(Instance*, int socket, Text introduction);
+  void (*hang_up_on_callers)(Instance*);
   void (*disconnect)(Instance*, uint64_t endpoint);
   Text (*transport)(Instance*, uint64_t endpoint);
   uint64_t (*register_memory)(Instance*, void* data, size_t length, Failure*);

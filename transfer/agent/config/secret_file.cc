@@ -73,7 +73,8 @@ SecretWatcher::SecretWatcher(std::string path, Secrets current,
     : path_(std::move(path)),
       on_change_(std::move(on_change)),
       last_read_(current),
-      last_taken_(std::move(current)),
+      last_settled_(current),
+      in_use_(std::move(current)),
       thread_(StartThread("kvferry-secret", [this] {
         while (!stopping_.WaitForNotificationWithTimeout(kGap)) {
           try {
@@ -93,14 +94,15 @@ SecretWatcher::~SecretWatcher() {
 // looks in a row have seen counts.
 void SecretWatcher::Look() {
   const absl::StatusOr<Secrets> read = ReadSecretFile(path_);
-  if (std::exchange(last_read_, read) != read || read == last_taken_) return;
-  if (read.ok()) {
-    on_change_(*read);
-  } else {
+  if (std::exchange(last_read_, read) != read || read == last_settled_) return;
+  if (!read.ok()) {
     Log(KVF_LOG_WARNING, read.status().message(),
         "; the secrets stay as they were");
+  } else if (*read != in_use_) {
+    on_change_(*read);
+    in_use_ = *read;
   }
-  last_taken_ = read;
+  last_settled_ = read;
 }
 
 }  // namespace kvf

@@ -34,7 +34,8 @@ class SecretWatcher {
   const std::string path_;
   const std::function<void(const Secrets&)> on_change_;
   absl::StatusOr<Secrets> last_read_;
-  absl::StatusOr<Secrets> last_taken_;
+  absl::StatusOr<Secrets> last_settled_;
+  Secrets in_use_;
   absl::Notification stopping_;
   std::thread thread_;
 };

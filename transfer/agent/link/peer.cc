@@ -84,25 +84,48 @@ const std::string& Peer::transport_name() {
 // A write may use any rail, so all must be known to be private.
 bool Peer::MustEncrypt() {
   if (!privacy_.can_encrypt()) return false;
-  NoteTransports();
-  return privacy_.MustEncrypt(rails_.traits().shares_staging ||
-                              private_rails_.count() == rails_.size());
+  if (rails_.traits().shares_staging) return privacy_.MustEncrypt(true);
+  bool all_private = true;
+  for (uint32_t rail = 0; rail < rails_.size(); ++rail)
+    all_private &= IsPrivate(rail);
+  const bool must = privacy_.MustEncrypt(all_private);
+  trusts_route_ |= !must;
+  return must;
+}
+
+bool Peer::IsPrivate(uint32_t rail) const {
+  return Privacy::IsPrivateTransport(rails_[rail].certain_name());
+}
+
+// A library may give a new connection another transport than the last had.
+void Peer::CheckRouteIsStillPrivate() {
+  for (uint32_t rail = 0; trusts_route_ && rail < rails_.size(); ++rail) {
+    const std::string_view name = rails_[rail].certain_name();
+    if (name.empty() || IsPrivate(rail)) continue;
+    Retire(generation_ + 1,
+           Error(KVF_PEER_LOST, "the connection came back over ", name,
+                 ", where writes that began unencrypted may not go on"),
+           Retirement::kPeerLost);
+  }
 }
 
 // The side that dials forgets last, or the other would see that as a break.
 Time Peer::forget_at() const {
-  return last_used_ + forget_after_ * (rails_.dials_for_both() ? 2 : 1);
+  bool borrows = false;
+  for (uint32_t rail = 0; rail < rails_.size(); ++rail)
+    borrows |= rails_[rail].connected() && !rails_[rail].dials();
+  return last_used_ +
+         forget_after_ * (rails_.dials_for_both() && !borrows ? 2 : 1);
 }
 
 void Peer::NoteTransports() {
   for (uint32_t rail = 0; rail < rails_.size(); ++rail) {
     const std::string_view name = rails_[rail].certain_name();
     if (name.empty()) continue;
-    private_rails_[rail] = Privacy::IsPrivateTransport(name);
     if (name.ends_with("tcp") && !std::exchange(reached_by_tcp_, true))
       owner_.OnReachedByTcp(*this);
-    if (!private_rails_[rail] && privacy_.is_denied() &&
-        privacy_.refusal().ok() && !std::exchange(exposed_, true))
+    if (!IsPrivate(rail) && privacy_.is_denied() && privacy_.refusal().ok() &&
+        !std::exchange(exposed_, true))
       owner_.OnExposed(*this);
   }
 }
@@ -148,11 +171,14 @@ bool Peer::Flush() {
       }
       return queue.empty();
     };
+    const bool cleared = !trusts_route_ || IsPrivate(index);
+    const bool leads = index == rails_.lead() && !unconfirmed_;
     const bool drained =
-        (index != rails_.lead() || unconfirmed_ || drain(messages_)) &&
-        drain(rails_.pings(index));
-    rail.SendChunks();
-    waiting |= rail.failure().ok() && (!drained || rail.has_queued_chunks());
+        (!leads || !cleared || drain(messages_)) && drain(rails_.pings(index));
+    if (cleared) rail.SendChunks();
+    const bool held = leads && !cleared && !messages_.empty();
+    waiting |=
+        rail.failure().ok() && (!drained || held || rail.has_queued_chunks());
   }
   return waiting;
 }
@@ -163,6 +189,7 @@ bool Peer::Hear(const Envelope& envelope) {
       !privacy_.ConfirmPeerCanEncrypt()) {
     Retire(generation_ + 1, privacy_.refusal(), Retirement::kPeerLost);
   }
+  CheckRouteIsStillPrivate();
   if (std::exchange(unconfirmed_, false)) owner_.OnBacklog(*this);
   const auto* ping = std::get_if<Ping>(&envelope.body);
   const bool wants_reply = ping != nullptr && ping->wants_reply;
@@ -280,6 +307,7 @@ void Peer::Retire(uint64_t next_generation, const absl::Status& cause,
   owner_.OnRetired();
   rails_.ReplaceAll(why, reactor_.now());
   if (lost) liveness_.Restart(reactor_.now());
+  trusts_route_ = trusts_route_ && !lost && !transfers_.empty();
   lost ? owed_since_.reset() : OweConnection();
   generation_ = next_generation;
   messages_.Clear();
@@ -315,7 +343,8 @@ void Peer::Rearm() noexcept {
   // Nothing else would open the connection that the work waits for.
   const std::optional<uint32_t> lead = rails_.lead();
   if (busy() && lead && !rails_[*lead].connected() &&
-      rails_.pings(*lead).empty() && (unconfirmed_ || rails_.dials_for_both()))
+      rails_.pings(*lead).empty() &&
+      (unconfirmed_ || trusts_route_ || rails_.dials_for_both()))
     rails_.PingSoon(*lead, reactor_.now());
   pinging_ = busy();
   timer_.SetNoLaterThan(rails_.next_check(reactor_.now(), pinging_));

@@ -140,6 +140,11 @@ class Peer {
   // Its info says that it cannot encrypt, but anyone could have cut that to
   // say so. Only pings go until a signed message has confirmed it.
   void AwaitConfirmation() { unconfirmed_ = true; }
+  // Its info is not signed, so it may have been given in place of another's.
+  // Nothing is then sent until it has accepted the write's token.
+  void Doubt() { doubted_ = !rails_.traits().shares_staging; }
+  // How much header and payload may ride in CONTROL.
+  size_t control_room() const { return doubted_ ? 0 : terms_.control_room; }
 
   void Say(TransferId transfer, MessageBody body);
   OpId SendChunk(uint32_t rail, Rail::Chunk chunk);
@@ -162,6 +167,8 @@ class Peer {
   bool busy() const { return has_work() || !flushed() || owed_since_; }
   Time forget_at() const;
   void NoteTransports();
+  bool IsPrivate(uint32_t rail) const;
+  void CheckRouteIsStillPrivate();
   void OweConnection();
   void Reply(uint32_t rail);
   void OnAnswer(uint32_t rail);
@@ -190,7 +197,9 @@ class Peer {
   std::string last_transport_name_;
   bool reached_by_tcp_ = false;
   bool exposed_ = false;
-  std::bitset<kMaxRails> private_rails_;
+  // A write has begun in the clear because every rail was private.
+  bool trusts_route_ = false;
+  bool doubted_ = false;
   bool unconfirmed_ = false;
   // A peer that cannot dial may still need this side when that has no work: the
   // last message may have been lost. So a later ping must be answered first.

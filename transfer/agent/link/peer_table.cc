@@ -58,7 +58,9 @@ absl::StatusOr<Peer*> PeerTable::Add(std::string_view encoded_info) {
   const bool known = peers_.contains(info.incarnation);
   if (!known) KVF_RETURN_IF_ERROR(CheckSecret(info, encoded_info));
   KVF_ASSIGN_OR_RETURN(Peer * peer, AddToWorkWith(info, {.dials = true}));
-  if (!known && peer->privacy().is_denied()) peer->AwaitConfirmation();
+  if (!peer->privacy().is_denied()) return peer;
+  peer->Doubt();
+  if (!known) peer->AwaitConfirmation();
   return peer;
 }
 

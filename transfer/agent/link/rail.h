@@ -51,6 +51,7 @@ class Rail {
   // The failure shows only that the path is down, and nothing of the peer.
   bool unreachable() const { return unreachable_; }
   bool connected() const { return endpoint_ != 0; }
+  bool dials() const { return approach_.dials; }
   Transport& transport() const { return transport_; }
   // Such as "ucx/tcp".
   const std::string& name();

@@ -11,8 +11,12 @@ namespace kvf {
 using introduction::kIntroductionBytes;
 using introduction::kOpening;
 
-BackendCallers::BackendCallers(Port& port, Offer offer)
-    : port_(port), offer_(std::move(offer)) {
+BackendCallers::BackendCallers(Port& port, Offer offer,
+                               std::function<void()> hang_up)
+    : port_(port),
+      offer_(std::move(offer)),
+      hang_up_(std::move(hang_up)),
+      accepted_(port.authenticator()) {
   port_.Serve(kOpening.front(), this);
 }
 
@@ -23,6 +27,15 @@ Port::Protocol::Challenge BackendCallers::MakeChallenge() const {
   randombytes_buf(text.data(), text.size());
   return {text,
           kOpening.size() + kIntroductionBytes + introduction::kProofBytes};
+}
+
+void BackendCallers::OnSecretsChanged() {
+  constexpr auto kPurpose = Authenticator::Purpose::kPort;
+  const Authenticator before = std::exchange(accepted_, port_.authenticator());
+  const auto is_retired = [this](const Authenticator::Key& key) {
+    return std::ranges::count(accepted_.keys(kPurpose), key) == 0;
+  };
+  if (std::ranges::any_of(before.keys(kPurpose), is_retired)) hang_up_();
 }
 
 bool BackendCallers::Admit(Port::Caller& caller) {

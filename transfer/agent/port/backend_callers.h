@@ -14,7 +14,8 @@ class BackendCallers final : private Port::Protocol {
   // As Backend::Adopt.
   using Offer = std::function<void(UniqueFd&, std::string_view introduction)>;
 
-  BackendCallers(Port& port, Offer offer);
+  // `hang_up` is called when a secret that a caller may have used is retired.
+  BackendCallers(Port& port, Offer offer, std::function<void()> hang_up);
   BackendCallers(const BackendCallers&) = delete;
   BackendCallers& operator=(const BackendCallers&) = delete;
   ~BackendCallers() override;
@@ -22,9 +23,12 @@ class BackendCallers final : private Port::Protocol {
  private:
   Challenge MakeChallenge() const override;
   bool Admit(Port::Caller& caller) override;
+  void OnSecretsChanged() override;
 
   Port& port_;
   Offer offer_;
+  std::function<void()> hang_up_;
+  Authenticator accepted_;
 };
 
 }  // namespace kvf

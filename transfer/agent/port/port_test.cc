@@ -95,9 +95,11 @@ class PortTest : public testing::Test {
   std::unique_ptr<Port> port_ =
       Port::Open({"127.0.0.1"}, Authenticator("right")).value();
   std::vector<UniqueFd> admitted_;
-  BackendCallers callers_{*port_, [this](UniqueFd& socket, std::string_view) {
+  BackendCallers callers_{*port_,
+                          [this](UniqueFd& socket, std::string_view) {
                             admitted_.push_back(std::move(socket));
-                          }};
+                          },
+                          [this] { admitted_.clear(); }};
 };
 
 TEST_F(PortTest, AdmitsOnlyAFreshProofOfTheSecret) {

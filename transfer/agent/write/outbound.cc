@@ -19,7 +19,7 @@ bool PayloadRides(const WriteRequest& request, const Peer& peer) {
                                ? kLargestRiderBesideSharedStaging
                                : kLargestRider;
   return bytes > 0 && bytes <= std::min(largest, peer.terms().chunk_bytes) &&
-         request.header.bytes.size() + bytes <= peer.terms().control_room;
+         request.header.bytes.size() + bytes <= peer.control_room();
 }
 
 // A rider takes no credit, so its cap need not make it small.
@@ -41,7 +41,7 @@ Outbound::Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
       request_(std::move(request)),
       chunk_bytes_(ChunkBytes(request_, peer)),
       encrypted_(peer.MustEncrypt()),
-      header_rides_(request_.header.bytes.size() <= peer.terms().control_room),
+      header_rides_(request_.header.bytes.size() <= peer.control_room()),
       payload_rides_(PayloadRides(request_, peer)),
       plan_(header_rides_ ? 0 : request_.header.bytes.size(),
             request_.source->bytes(), chunk_bytes_,

@@ -9,7 +9,7 @@ namespace kvf {
 
 WriteId Sender::Start(Peer& peer, WriteRequest request) {
   WriteHeader& header = request.header;
-  if (header.bytes.size() > peer.terms().control_room && header.digest.empty())
+  if (header.bytes.size() > peer.control_room() && header.digest.empty())
     header.digest = self_.authenticator.Digest(header.bytes);
   const WriteId id = ++last_id_;
   Owner& owner = *this;

@@ -8,6 +8,7 @@ namespace {
 
 // More than a socket's buffer takes to empty.
 constexpr int kMostLastReads = 512;
+constexpr Duration kCheckGap = std::chrono::milliseconds(100);
 
 }  // namespace
 
@@ -40,6 +41,7 @@ void Link::OnReady(uint64_t key, uint32_t events) {
     stream = nullptr;
   }
   if (call_) Widen(streams_[0]->streams_asked());
+  CheckFurtherStreams();
   Flush();
 }
 
@@ -116,6 +118,17 @@ void Link::Widen(uint32_t streams) {
   }
   for (uint32_t index = before; index < streams; ++index)
     DialStream(index).IgnoreError();
+}
+
+// The agent's pings watch only the first stream, and each has a path of its
+// own.
+void Link::CheckFurtherStreams() {
+  if (width_ == 1 || Clock::now() < next_check_) return;
+  next_check_ = Clock::now() + kCheckGap;
+  for (const auto& stream : std::span(streams_).subspan(1)) {
+    if (stream && stream->joined() && stream->unanswered())
+      return Fail(Error(KVF_DEADLINE_EXCEEDED, "one of the streams is silent"));
+  }
 }
 
 // The peer's last words come before the news of its end.

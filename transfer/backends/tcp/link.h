@@ -47,6 +47,7 @@ class Link {
   void Flush();
   absl::Status SendQueued(uint64_t& bytes_sent);
   void Widen(uint32_t streams);
+  void CheckFurtherStreams();
   void Fail(const absl::Status& cause);
 
   Sockets& sockets_;
@@ -58,6 +59,7 @@ class Link {
   std::deque<Outgoing> control_;
   std::deque<Outgoing> chunks_;
   Widener widener_;
+  Time next_check_;
   absl::Status failure_;
 };
 

@@ -136,6 +136,13 @@ absl::Status Stream::Write(uint64_t& bytes_sent) {
   return WatchForRoom(in_mid_frame());
 }
 
+bool Stream::unanswered() const {
+  tcp_info info{};
+  socklen_t size = sizeof info;
+  getsockopt(socket_.get(), IPPROTO_TCP, TCP_INFO, &info, &size);
+  return std::max(info.tcpi_retransmits, info.tcpi_probes) >= 3;
+}
+
 void Stream::Abort(const absl::Status& cause) {
   reader_.Abort(cause);
   if (const auto frame = std::exchange(frame_, std::nullopt);

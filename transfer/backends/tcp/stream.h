@@ -54,6 +54,8 @@ class Stream {
   // If it is free.
   void Begin(const Outgoing& frame) { frame_ = frame; }
   bool in_mid_frame() const { return frame_.has_value(); }
+  // The kernel has tried three times to get something through, in vain.
+  bool unanswered() const;
   // The other end has taken it.
   bool joined() const { return !introduction_ || reader_.welcomed(); }
   uint32_t streams_asked() const { return reader_.streams_asked(); }

@@ -11,6 +11,10 @@ constexpr size_t kMostCalls = 16384;
 // out, so staying away for this long stands in for a refused connection.
 constexpr Duration kTimeToCallBack = std::chrono::milliseconds(700);
 
+absl::Status StayedAway() {
+  return Error(KVF_PEER_LOST, "the peer hung up, and has not dialled again");
+}
+
 }  // namespace
 
 absl::StatusOr<EndpointId> Switchboard::Dial(const InstanceId& peer,
@@ -69,13 +73,20 @@ void Switchboard::Adopt(const Introduction& introduction, UniqueFd socket) {
   }
 }
 
+void Switchboard::HangUpOnCallers() {
+  while (!calls_.empty()) {
+    Close(
+        calls_.begin()->second,
+        Error(KVF_DEADLINE_EXCEEDED, "the peer has to prove the secret again"));
+  }
+}
+
 absl::Status Switchboard::Send(EndpointId id, const Outgoing& frame) {
   const auto found = endpoints_.find(id);
   if (found == endpoints_.end()) return EndpointClosed();
   Endpoint& endpoint = found->second;
   KVF_RETURN_IF_ERROR(endpoint.failure);
-  if (!endpoint.dials && HasStayedAway(endpoint.peer))
-    return Error(KVF_PEER_LOST, "the peer hung up, and has not dialled again");
+  if (!endpoint.dials && HasStayedAway(endpoint.peer)) return StayedAway();
   endpoint.held.push_back(frame);
   SendHeld(endpoint);
   return absl::OkStatus();
@@ -89,6 +100,7 @@ void Switchboard::OnReady(uint64_t key, uint32_t events) {
 }
 
 void Switchboard::ReportFailures() {
+  if (next_vigil_end_ != kNever && Clock::now() >= next_vigil_end_) EndVigils();
   while (has_failures()) {
     const LinkId id = *failed_links_.begin();
     const InstanceId caller = lines_.at(id).call.first;
@@ -110,7 +122,21 @@ bool Switchboard::HasStayedAway(const InstanceId& peer) {
   const Time now = Clock::now();
   if (std::exchange(vigil.last_send, now) + kTimeToCallBack < now)
     vigil.first_send = now;
-  return now >= vigil.first_send + kTimeToCallBack;
+  const Time end = vigil.first_send + kTimeToCallBack;
+  if (now < end) next_vigil_end_ = std::min(next_vigil_end_, end);
+  return now >= end;
+}
+
+// A send that is held may be the only one that the agent has a buffer for.
+void Switchboard::EndVigils() {
+  next_vigil_end_ = kNever;
+  const Time now = Clock::now();
+  for (auto& [id, endpoint] : endpoints_) {
+    const auto vigil = hung_up_.find(endpoint.peer);
+    if (endpoint.held.empty() || vigil == hung_up_.end()) continue;
+    vigil->second.last_send = now;
+    if (HasStayedAway(endpoint.peer)) Fail(id, endpoint, StayedAway());
+  }
 }
 
 LinkId Switchboard::LatestFrom(const InstanceId& peer) const {

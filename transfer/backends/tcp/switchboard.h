@@ -23,6 +23,7 @@ class Switchboard {
   EndpointId Await(const InstanceId& peer);
   void Disconnect(EndpointId id);
   void Adopt(const Introduction& introduction, UniqueFd socket);
+  void HangUpOnCallers();
 
   absl::Status Send(EndpointId id, const Outgoing& frame);
   void OnReady(uint64_t key, uint32_t events);
@@ -52,6 +53,7 @@ class Switchboard {
   };
 
   bool HasStayedAway(const InstanceId& peer);
+  void EndVigils();
   LinkId LatestFrom(const InstanceId& peer) const;
   void SendHeld(Endpoint& endpoint);
   void NoteState(LinkId id);
@@ -64,6 +66,7 @@ class Switchboard {
   std::unordered_map<LinkId, Line> lines_;
   std::map<CallId, LinkId> calls_;
   std::map<InstanceId, Vigil> hung_up_;
+  Time next_vigil_end_ = kNever;
   std::set<LinkId> failed_links_;
   uint64_t last_id_ = 0;
 };

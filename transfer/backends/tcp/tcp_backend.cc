@@ -79,6 +79,8 @@ class TcpBackend final : public Backend {
     if (introduction.callee == own_.instance)
       switchboard_.Adopt(introduction, std::move(socket));
   }
+  void HangUpOnCallers() override { switchboard_.HangUpOnCallers(); }
+
   void Disconnect(EndpointId endpoint) override {
     switchboard_.Disconnect(endpoint);
   }

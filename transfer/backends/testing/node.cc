@@ -24,9 +24,11 @@ Node::Node(const std::string& name, const BackendConfig& config,
     port_ = Must(Port::Open({config.host}, Authenticator()));
     own.advertised_port = port_->address().port;
     callers_ = std::make_unique<BackendCallers>(
-        *port_, [this](UniqueFd& socket, std::string_view introduction) {
+        *port_,
+        [this](UniqueFd& socket, std::string_view introduction) {
           backend_->Adopt(socket, introduction);
-        });
+        },
+        [this] { backend_->HangUpOnCallers(); });
   }
   backend_ = Must(OpenBackend(name, own));
   for (int i = 0; i < control_receives; ++i) AddControlReceive();

@@ -1,10 +1,16 @@
 #include "transfer/backends/ucx/connections.h"
 
+#include <fcntl.h>
+
 #include <array>
 #include <bit>
+#include <filesystem>
 #include <new>
 #include <span>
 #include <utility>
+
+#include "absl/strings/numbers.h"
+#include "transfer/base/unique_fd.h"
 
 namespace kvf::ucx {
 namespace {
@@ -26,6 +32,15 @@ void ForceClose(ucp_ep_h endpoint) {
                                       .flags = UCP_EP_CLOSE_FLAG_FORCE};
   ucs_status_ptr_t request = ucp_ep_close_nbx(endpoint, &forced);
   if (UCS_PTR_IS_PTR(request)) ucp_request_free(request);
+}
+
+bool IsBoundTo(int socket, const SocketAddress& address) {
+  sockaddr_storage storage{};
+  socklen_t size = sizeof storage;
+  if (getsockname(socket, reinterpret_cast<sockaddr*>(&storage), &size) != 0)
+    return false;
+  const auto bound = SocketAddress::FromBytes(&storage, size);
+  return bound && bound->SameHost(address) && bound->port() == address.port();
 }
 
 // An endpoint also has lanes that only set it up or keep it alive.
@@ -51,7 +66,7 @@ absl::StatusOr<SocketAddress> Connections::Listen(ucp_worker_h worker,
   const ucs_status_t status = ucp_listener_query(listener_.get(), &bound);
   const auto address =
       SocketAddress::FromBytes(&bound.sockaddr, sizeof bound.sockaddr);
-  if (status == UCS_OK && address) return *address;
+  if (status == UCS_OK && address) return *(listening_ = address);
   return Failure(KVF_UNSUPPORTED, "UCX cannot listen", status);
 }
 
@@ -120,10 +135,34 @@ void Connections::Close(EndpointId id) {
 }
 
 void Connections::CloseAll() {
+  closing_ = true;
+  while (!connections_.empty()) Close(connections_.begin()->first);
+}
+
+bool Connections::HangUpOnCallers() {
+  if (!listening_) return true;
+  int sockets = 0;
+  std::error_code ignored;
+  for (const auto& entry :
+       std::filesystem::directory_iterator("/proc/self/fd", ignored)) {
+    int number = -1;
+    if (!absl::SimpleAtoi(entry.path().filename().native(), &number) ||
+        !IsBoundTo(number, *listening_))
+      continue;
+    // By now the number may be another's, which a copy's cannot become.
+    const UniqueFd copy(fcntl(number, F_DUPFD_CLOEXEC, 0));
+    if (!IsBoundTo(copy.get(), *listening_)) continue;
+    shutdown(copy.get(), SHUT_RDWR);
+    ++sockets;
+  }
+  const bool was_listening = !std::exchange(hung_up_, true);
+  return sockets <= 1 && !was_listening;
+}
+
+void Connections::StopListening() {
   for (ucp_conn_request_h request : std::exchange(requests_, {}))
     ucp_listener_reject(listener_.get(), request);
   listener_.reset();
-  while (!connections_.empty()) Close(connections_.begin()->first);
 }
 
 absl::StatusOr<ucp_ep_h> Connections::Find(EndpointId id) const {
@@ -155,7 +194,7 @@ std::string Connections::Transport(EndpointId id) const {
 void Connections::Settle() {
   while (!requests_.empty()) {
     ucp_conn_request_h request = requests_.back();
-    const bool has_room = RequireHeadroom("", kRoomToConnect).ok();
+    const bool has_room = !closing_ && RequireHeadroom("", kRoomToConnect).ok();
     requests_.pop_back();
     if (!has_room) {
       ucp_listener_reject(listener_.get(), request);

@@ -29,7 +29,12 @@ class Connections {
   void DialFrom(const SocketAddress& host) { source_ = host; }
   absl::StatusOr<EndpointId> Connect(const SocketAddress& peer);
   void Close(EndpointId id);
+  // These three close it, in this order.
   void CloseAll();
+  // UCX would crash on a request that came from a caller whom its listener had
+  // accepted, once that was gone. Returns whether no such caller is left.
+  bool HangUpOnCallers();
+  void StopListening();
 
   // Fails once the endpoint has.
   absl::StatusOr<ucp_ep_h> Find(EndpointId id) const;
@@ -59,6 +64,9 @@ class Connections {
   std::unordered_map<EndpointId, Connection> connections_;
   std::vector<ucp_conn_request_h> requests_;
   std::vector<EndpointId> failed_;
+  std::optional<SocketAddress> listening_;
+  bool closing_ = false;
+  bool hung_up_ = false;
   EndpointId last_id_ = 0;
 };
 

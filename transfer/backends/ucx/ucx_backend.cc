@@ -41,9 +41,12 @@ class UcxBackend final : public Backend {
         messages_.CancelAll(worker_.get());
         return messages_.empty() && StatusOf(flush) != UCS_INPROGRESS;
       });
+      ProgressUntil(kClosingStep,
+                    [&] { return connections_.HangUpOnCallers(); });
     } catch (const std::bad_alloc&) {
       connections_.CloseAll();
     }
+    connections_.StopListening();
     if (UCS_PTR_IS_PTR(flush)) ucp_request_free(flush);
     worker_.Stop();
     for (const auto& [id, memory] : memories_)
