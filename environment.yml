@@ -19,5 +19,6 @@ dependencies:
   - cli11=2.7.2
   - nlohmann_json=3.12
   - prometheus-cpp=1.3
+  - nanobind=2.12
   - patchelf
   - python=3.12

@@ -1,64 +1,26 @@
-// The C functions for agents, regions, peers, grants and writes.
+// The C functions for agents, regions, peers and grants.
 #include <unistd.h>
 
 #include <array>
 #include <mutex>
-#include <set>
 #include <shared_mutex>
 
-#include "abi/agent_resources.h"
+#include "abi/agent_objects.h"
 #include "abi/boundary.h"
 #include "abi/op.h"
 #include "transfer/agent/config/address.h"
 #include "transfer/plan/limits.h"
-#include "transfer/plan/reorder.h"
 
 // The C functions must be global.
 using namespace kvf;  // NOLINT(google-build-using-namespace)
 
 namespace {
 
-struct AgentObject {
-  static constexpr HandleKind kKind = HandleKind::kAgent;
-
-  std::shared_ptr<Node> node;
-  AgentResources* resources =
-      nullptr;  // The agent's service, so for its loop only.
-
-  std::shared_mutex mutex;
-  RegionTable regions;
-  std::set<std::pair<HandleKind, uint64_t>> children;
-  bool closed = false;
-};
-
-template <HandleKind kind>
-struct Child {
-  static constexpr HandleKind kKind = kind;
-
-  std::shared_ptr<AgentObject> parent;
-  std::shared_ptr<const GrantedRanges> ranges;  // Of a grant.
-};
-using RegionObject = Child<HandleKind::kRegion>;
-using PeerObject = Child<HandleKind::kPeer>;
-using GrantObject = Child<HandleKind::kGrant>;
-
-template <typename Object>
-void Disown(AgentObject& parent, uint64_t id) {
-  Withdraw<Object>(id).IgnoreError();
-  const std::lock_guard lock(parent.mutex);
-  parent.children.erase({Object::kKind, id});
-  parent.regions.erase(id);
-}
-
 // Publishes a child, if `open` succeeds with its handle on the loop.
 template <typename Object, typename Open>
 absl::StatusOr<uint64_t> Adopt(Object object, Open open) {
   const std::shared_ptr<AgentObject> parent = object.parent;
-  std::unique_lock lock(parent->mutex);
-  if (parent->closed) return Agent::Closed();
-  const uint64_t id = Publish(std::make_shared<Object>(std::move(object)));
-  parent->children.emplace(Object::kKind, id);
-  lock.unlock();
+  KVF_ASSIGN_OR_RETURN(const uint64_t id, PublishChild(std::move(object)));
   absl::Status opened = parent->node->agent().Call(
       [&]() -> absl::Status { return open(*parent->resources, id); });
   if (opened.ok()) return id;
@@ -113,58 +75,6 @@ absl::Status CheckWritable(AgentObject& parent, const GrantedRanges& granted) {
   return absl::OkStatus();
 }
 
-// All that can be checked and planned on the caller's thread.
-absl::StatusOr<WriteRequest> PlanWrite(AgentObject& parent,
-                                       kvf_write_args args) {
-  Agent& agent = parent.node->agent();
-  KVF_ASSIGN_OR_RETURN(const std::string_view label,
-                       BytesOf(args.label, kMaxIdBytes, "the label"));
-  KVF_ASSIGN_OR_RETURN(const std::string_view notice,
-                       BytesOf(args.notice, kMaxAuxBytes, "the notice"));
-  KVF_ASSIGN_OR_RETURN(const Duration timeout,
-                       TimeoutOf(args.timeout, agent.options().timeout));
-  WriteRequest request{.deadline = Clock::now() + timeout};
-  KVF_ASSIGN_OR_RETURN(request.low_priority, IsLowPriority(args.priority));
-
-  const absl::StatusOr<uint64_t> source_bytes = MeasureList(args.source);
-  const absl::StatusOr<uint64_t> destination_bytes =
-      MeasureList(args.destination);
-  KVF_RETURN_IF_ERROR(Annotate(source_bytes.status(), "the source"));
-  KVF_RETURN_IF_ERROR(Annotate(destination_bytes.status(), "the destination"));
-  if (!label.empty() &&
-      args.destination.span_count + args.destination.strided_count > 0) {
-    return Invalid("a write has a destination or a label, not both");
-  }
-  if (label.empty() && *source_bytes != *destination_bytes) {
-    return Invalid("the sizes differ: the source has ", *source_bytes,
-                   " bytes and the destination ", *destination_bytes);
-  }
-
-  const auto resolve = [&](const kvf_list& list) {
-    const std::shared_lock lock(parent.mutex);
-    return Resolve(list, parent.regions, KVF_INVALID_HANDLE);
-  };
-  absl::StatusOr<CopyList> source = resolve(args.source);
-  KVF_RETURN_IF_ERROR(Annotate(source.status(), "the source"));
-  const std::optional<SpanPairs> sorted =
-      SortIfSpansWouldJoin(args.source, args.destination);
-  if (sorted) {
-    args.destination.spans = sorted->destination.data();
-    KVF_ASSIGN_OR_RETURN(
-        source, resolve({sorted->source.data(), sorted->source.size()}));
-  }
-  KVF_ASSIGN_OR_RETURN(request.ready,
-                       agent.MakeFence(source->memory(), args.ready));
-  request.source = std::make_shared<CopyList>(*std::move(source));
-  request.header = WriteHeader::Make(
-      label.empty() ? Pack(args.destination) : PackedList{std::string(label)},
-      !label.empty(), notice, agent.authenticator());
-  std::ranges::copy(args.token.bytes, request.token.begin());
-  if (args.bytes_per_second > 0)
-    request.pacer = std::make_shared<Pacer>(args.bytes_per_second);
-  return request;
-}
-
 }  // namespace
 
 kvf_error* kvf_agent_open(const kvf_option* options, size_t option_count,
@@ -182,7 +92,7 @@ kvf_error* kvf_agent_open(const kvf_option* options, size_t option_count,
     auto resources =
         std::make_unique<AgentResources>(object->node->agent().engine());
     object->resources = resources.get();
-    object->node->Start(std::move(resources));
+    KVF_RETURN_IF_ERROR(object->node->Start(std::move(resources)));
     agent->id = Publish(std::move(object));
     return absl::OkStatus();
   });
@@ -359,65 +269,10 @@ kvf_error* kvf_grant_expect(kvf_grant grant, double timeout, kvf_op* op) {
               },
               [open, id](Time later) { open->ExtendExpectation(id, later); }};
         },
-        op);
+        op, /*brief=*/true);
   });
 }
 
 kvf_error* kvf_grant_close(kvf_grant grant) {
   return Guard([&] { return Release<GrantObject>(grant.id); });
-}
-
-kvf_error* kvf_write(kvf_peer peer, const kvf_write_args* args, kvf_op* op) {
-  return Guard([&]() -> absl::Status {
-    const Time began = Clock::now();
-    KVF_ASSIGN_OR_RETURN(const auto found, Find<PeerObject>(peer.id));
-    KVF_RETURN_IF_ERROR(NotNull(op, "op"));
-    KVF_ASSIGN_OR_RETURN(const kvf_write_args given, ReadStruct(args, "args"));
-    AgentObject& parent = *found->parent;
-    const auto created = std::make_shared<Op>(parent.node, OpKind::kWrite);
-    KVF_ASSIGN_OR_RETURN(WriteRequest request, PlanWrite(parent, given));
-    auto start = [resources = parent.resources, agent = &parent.node->agent(),
-                  peer, regions = RegionsOf(given.source),
-                  request = std::move(request),
-                  planning = Clock::now() - began](
-                     OutcomeCallback done) mutable -> Op::Controls {
-      request.done = [planning,
-                      done = std::move(done)](Outcome outcome) mutable {
-        outcome.timings.planning += planning;
-        outcome.timings.total += planning;
-        done(std::move(outcome));
-      };
-      Sender* sender = &agent->engine().sender();
-      const WriteId id =
-          resources->Write(peer.id, std::move(regions), std::move(request));
-      return {[sender, id](const absl::Status& cause) {
-                sender->Cancel(id, cause);
-              },
-              [sender, id](Time later) { sender->Extend(id, later); }};
-    };
-    return Op::Launch(created, std::move(start), op);
-  });
-}
-
-kvf_error* kvf_spans_from_addresses(uint64_t region, uint64_t region_address,
-                                    uint64_t region_length,
-                                    const uint64_t* addresses,
-                                    const uint64_t* lengths, size_t count,
-                                    kvf_span* spans) {
-  return Guard([&]() -> absl::Status {
-    if (count > 0 &&
-        (addresses == nullptr || lengths == nullptr || spans == nullptr))
-      return Invalid("an array is null");
-    for (size_t i = 0; i < count; ++i) {
-      if (addresses[i] < region_address || lengths[i] > region_length ||
-          addresses[i] - region_address > region_length - lengths[i]) {
-        return Error(KVF_OUT_OF_RANGE, "entry ", i, ", ", lengths[i],
-                     " bytes at 0x", absl::Hex(addresses[i]),
-                     ", lies outside the region");
-      }
-    }
-    for (size_t i = 0; i < count; ++i)
-      spans[i] = {region, addresses[i] - region_address, lengths[i]};
-    return absl::OkStatus();
-  });
 }

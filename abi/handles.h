@@ -18,7 +18,8 @@ enum class HandleKind : uint8_t {
   kGrant,
   kTransceiver,
   kQueue,
-  kOp
+  kOp,
+  kPrepared
 };
 
 uint64_t AddHandle(HandleKind kind, std::shared_ptr<void> object);

@@ -46,11 +46,13 @@ absl::StatusOr<std::shared_ptr<Node>> Node::Open(const Options& options,
   return node;
 }
 
-void Node::Start(std::unique_ptr<NodeService> service) {
+absl::Status Node::Start(std::unique_ptr<NodeService> service) {
   service_ = service.get();
-  agent_->Start(std::make_unique<WatchedService>(*this, std::move(service)),
-                [this](const absl::Status& cause) { OnFailure(cause); });
+  KVF_RETURN_IF_ERROR(
+      agent_->Start(std::make_unique<WatchedService>(*this, std::move(service)),
+                    [this](const absl::Status& cause) { OnFailure(cause); }));
   if (server_) server_->Start(*this);
+  return absl::OkStatus();
 }
 
 absl::Status Node::Drain(double wait, int32_t* drained) {

@@ -43,7 +43,7 @@ class Node final : public MetricsServer::Source {
 
   // Before the start.
   void set_position(RankPosition position) { metrics_.set_position(position); }
-  void Start(std::unique_ptr<NodeService> service);
+  absl::Status Start(std::unique_ptr<NodeService> service);
   // See kvf_transceiver_drain. A close ends the wait.
   absl::Status Drain(double wait, int32_t* drained);
   void Close();

@@ -6,14 +6,10 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
-#include "transfer/agent/loop/spinner.h"
 #include "transfer/base/text.h"
 
 namespace kvf {
 namespace {
-
-// A small write is over sooner than a thread can sleep and wake.
-constexpr Duration kSpin = std::chrono::microseconds(250);
 
 template <typename Condition>
 bool WaitUntil(std::condition_variable& changed,
@@ -58,7 +54,7 @@ void Queue::Close() {
 
 absl::Status Op::Launch(const std::shared_ptr<Op>& op,
                         absl::AnyInvocable<Controls(OutcomeCallback)> start,
-                        kvf_op* handle) {
+                        kvf_op* handle, bool brief) {
   KVF_RETURN_IF_ERROR(op->node_->AddWork(op));
   uint64_t id = 0;
   absl::Cleanup undo = [&] {
@@ -66,12 +62,13 @@ absl::Status Op::Launch(const std::shared_ptr<Op>& op,
     if (id != 0) Withdraw<Op>(id).IgnoreError();
   };
   id = Publish(op);
-  KVF_RETURN_IF_ERROR(
-      op->agent().Post([op, start = std::move(start)]() mutable {
-        Controls controls =
-            start([op](Outcome outcome) { op->Finish(std::move(outcome)); });
-        if (!op->done_) op->controls_ = std::move(controls);
-      }));
+  Task task = [op, start = std::move(start)]() mutable {
+    Controls controls =
+        start([op](Outcome outcome) { op->Finish(std::move(outcome)); });
+    if (!op->done_) op->controls_ = std::move(controls);
+  };
+  KVF_RETURN_IF_ERROR(brief ? op->agent().Begin(std::move(task))
+                            : op->agent().Post(std::move(task)));
   std::move(undo).Cancel();
   handle->id = id;
   return absl::OkStatus();
@@ -104,10 +101,7 @@ void Op::AddSlice(const std::shared_ptr<Op>& op, Slice slice) {
 }
 
 const Outcome* Op::Wait(Time limit) {
-  Time now = Clock::now();
-  for (const Time until = std::min(limit, now + kSpin);
-       !done_ && now < until && SpinOnce(now);)
-    now = Clock::now();
+  if (!done_) agent().HelpUntil([this] { return done_.load(); }, limit);
   if (done_) return &outcome_;
   std::unique_lock lock(mutex_);
   return WaitUntil(changed_, lock, limit, [this] { return done_.load(); })

@@ -66,10 +66,11 @@ class Op final : public Node::Work {
 
   // Runs `start` on the loop, and publishes the op. `start` gets the callback
   // for the outcome, and returns the controls. It fails if the agent has too
-  // many ops already.
+  // many ops already. A `brief` start may run on this thread.
   static absl::Status Launch(
       const std::shared_ptr<Op>& op,
-      absl::AnyInvocable<Controls(OutcomeCallback)> start, kvf_op* handle);
+      absl::AnyInvocable<Controls(OutcomeCallback)> start, kvf_op* handle,
+      bool brief = false);
   // Runs `action` on the loop, unless the op is done by then.
   static void Control(const std::shared_ptr<Op>& op,
                       absl::AnyInvocable<void(Controls&)> action);

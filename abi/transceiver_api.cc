@@ -191,7 +191,7 @@ kvf_error* kvf_transceiver_open(const kvf_cache* cache,
     object->transceiver = &rank->transceiver();
     object->incarnation =
         object->node->agent().engine().identity().info.incarnation;
-    object->node->Start(std::move(rank));
+    KVF_RETURN_IF_ERROR(object->node->Start(std::move(rank)));
     transceiver->id = Publish(std::move(object));
     return absl::OkStatus();
   });

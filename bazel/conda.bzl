@@ -33,6 +33,30 @@ cc_library(
 )
 """
 
+_NANOBIND = """
+cc_library(
+    name = "nanobind_{abi}",
+    srcs = ["nanobind/src/nb_combined.cpp"],
+    hdrs = glob(["nanobind/include/**", "python_{abi}/**"]),
+    textual_hdrs = glob(["nanobind/src/*", "nanobind/ext/**"], exclude = ["**/nb_combined.cpp"]),
+    copts = ["-w", "-fno-strict-aliasing", "-ffunction-sections"],
+    defines = ["NB_DOMAIN=kvferry"] + {defines},
+    includes = ["nanobind/include", "nanobind/ext/robin_map/include", "python_{abi}"],
+)
+"""
+
+def _nanobind(ctx, prefix):
+    """A target for this environment's Python, and for each older one that a variable names."""
+    ctx.symlink(prefix + "/lib/python3.12/site-packages/nanobind", "nanobind")
+    ctx.symlink(prefix + "/include/python3.12", "python_abi3")
+    build = _NANOBIND.format(abi = "abi3", defines = ["Py_LIMITED_API=0x030C0000"])
+    for abi, version in (("310", "3.10"), ("311", "3.11")):
+        older = ctx.getenv("KVF_PYTHON_" + abi)
+        if older:
+            ctx.symlink(older + "/include/python" + version, "python_" + abi)
+            build += _NANOBIND.format(abi = abi, defines = [])
+    return build
+
 def _conda_repository_impl(ctx):
     prefix = ctx.os.environ.get("CONDA_PREFIX")
     if not prefix:
@@ -75,6 +99,6 @@ def _conda_repository_impl(ctx):
             linkopts = search + linkopts,
             deps = deps,
         )
-    ctx.file("BUILD.bazel", build)
+    ctx.file("BUILD.bazel", build + _nanobind(ctx, prefix))
 
 conda_repository = repository_rule(_conda_repository_impl, environ = ["CONDA_PREFIX"])

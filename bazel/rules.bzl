@@ -50,7 +50,8 @@ def shared_library(name, version_script, deps, linkopts = [], **kwargs):
             "-Wl,-z,nodelete",
         ] + select({
             Label("//bazel:sanitized"): [],
-            "//conditions:default": ["-l:libstdc++.a", "-static-libgcc", "-Wl,-z,defs"],
+            # The unwinder stays shared: a second one aborts on what abseil throws.
+            "//conditions:default": ["-l:libstdc++.a", "-Wl,-z,defs"],
         }),
         deps = deps,
         **kwargs

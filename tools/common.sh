@@ -36,7 +36,9 @@ install_debian_package() {
 # `micromamba run` would hang: Bazel's server keeps its pipe open.
 use_build_environment() {
   CONDA_PREFIX="$(environment environment.yml)"
-  export CONDA_PREFIX PATH="$CONDA_PREFIX/bin:$PATH" CC="$CONDA_PREFIX/bin/gcc"
+  KVF_PYTHON_310="$(environment tools/env/python310.yml)"
+  KVF_PYTHON_311="$(environment tools/env/python311.yml)"
+  export KVF_PYTHON_310 KVF_PYTHON_311 CONDA_PREFIX PATH="$CONDA_PREFIX/bin:$PATH" CC="$CONDA_PREFIX/bin/gcc"
 }
 
 # Prints a folder for LD_LIBRARY_PATH that has the libfabric that ships, and no more.

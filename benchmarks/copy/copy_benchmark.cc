@@ -124,15 +124,15 @@ void RegisterKernels(const Layout& layout, const Kernels* kernels,
     Register("gather", layout, name + suffix,
              [=](const CopyList& list, uint64_t position, std::byte* staging) {
                HashState hash;
-               kernels->hash_start(hash);
+               kernels->hash_start(hash, staging, kChunk);
                Gather(list, position, kChunk, staging, stores,
                       checked ? &hash : nullptr, *kernels);
              });
     Register("scatter", layout, name + suffix,
              [=](const CopyList& list, uint64_t position, std::byte* staging) {
                HashState hash;
-               kernels->hash_start(hash);
-               if (checked) kernels->hash_add(hash, staging, kChunk);
+               kernels->hash_start(hash, staging, kChunk);
+               if (checked) kernels->hash_up_to(hash, staging + kChunk);
                Scatter(list, position, kChunk, staging, stores, *kernels);
              });
   }

@@ -48,6 +48,7 @@ def _parser() -> argparse.ArgumentParser:
     default_output = Path(__file__).parents[2] / "dist" / "peers"
     add("--output", type=Path, default=default_output, metavar="FOLDER", help="(dist/peers)")
     add("--render", type=Path, metavar="JSON", help="redraw earlier results, and measure nothing")
+    add("--compare", type=Path, nargs="+", metavar="JSON", help="print the range of several runs")
     add("--json", action="store_true", help="print the JSON instead of the tables")
     return parser
 
@@ -97,6 +98,9 @@ def main() -> int:
     flags = parser.parse_args()
     pool_size = max(flags.pool // flags.shrink, 1) * rows.MIB
     try:
+        if flags.compare:
+            print(markdown.compare([_read_results(file) for file in flags.compare]), end="")
+            return 0
         flags.output.mkdir(parents=True, exist_ok=True)
         if flags.render:
             results = _read_results(flags.render)

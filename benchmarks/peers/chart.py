@@ -8,8 +8,15 @@ from xml.sax.saxutils import escape
 from .markdown import number
 from .results import Json
 
-_COLOURS = {"kvferry": "#0969da", "nixl": "#57606a", "mooncake": "#8c959f", "ucxx": "#afb8c1"}
-_MARGIN, _LINE, _LABEL, _BAR, _PANEL = 16, 17, 100, 270, 440
+_COLOURS = {
+    "kvferry": "#0969da",
+    "nixl": "#57606a",
+    "nixl_pack": "#6e7781",
+    "ceiling": "#d0d7de",
+    "mooncake": "#8c959f",
+    "ucxx": "#afb8c1",
+}
+_MARGIN, _LINE, _LABEL, _BAR, _PANEL = 16, 17, 110, 270, 450
 
 
 def render(results: Json) -> str:

@@ -3,9 +3,20 @@
 from __future__ import annotations
 
 import collections
+import statistics
 from collections.abc import Callable, Iterable
 
-from .results import PREPARED, Json
+from .results import Json
+
+
+_RATIOS = {
+    "ratio_to_fastest": "To the fastest peer",
+    "ratio_to_posting": "To the best that posts spans",
+    "ratio_to_nixl": "To NIXL",
+    "ratio_to_pack": "To NIXL + pack",
+    "ratio_to_prepared": "Both prepared",
+    "ratio_to_ceiling": "To the ceiling",
+}
 
 
 def number(value: float) -> str:
@@ -21,9 +32,9 @@ def render(results: Json) -> str:
     rates = [row for row in rows if row["unit"] == "GB/s"]
     latencies = [row for row in rows if row["unit"] != "GB/s"]
     sections = {
-        "Against the targets, in GB/s": _verdicts(rates, "≥", ""),
-        "Latency against the targets, in µs (lower is better)": _verdicts(
-            latencies, "≤", " NIXL's"
+        "Rates in GB/s, and kvferry's as a multiple of the others'": _verdicts(rates, "≥"),
+        "Times in µs, and kvferry's as a multiple of the others' (lower is better)": _verdicts(
+            latencies, "≤"
         ),
         "Every library: median (least to greatest; rounds)": _by_library(rows, _with_spread),
         "CPU seconds for each GB, both processes together": _by_library(rates, _cpu),
@@ -60,21 +71,38 @@ def _table(header: list[str], lines: Iterable[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in everything) if body else ""
 
 
-def _verdicts(rows: list[Json], bound: str, whose: str) -> str:
+def _verdicts(rows: list[Json], bound: str) -> str:
     def line(row: Json) -> list[str]:
         medians = {f["name"]: number(f["median"]) for f in row["figures"] if "median" in f}
         verdict = {True: "met", False: "**missed**", None: "not compared"}[row["met"]]
+        whose = " NIXL's" * row["name"].endswith("latency")
         return [
             row["title"],
             *(f"{medians[n]} ({n})" if n else "" for n in (row["ours"], row["fastest_peer"])),
-            times(row["ratio_to_fastest"]),
-            f"{bound} {row['target']:g}\N{MULTIPLICATION SIGN}{whose}",
-            f"{verdict} {times(row['ratio_to_nixl']) if whose else ''}",
-            times(row["ratio_to_prepared"]),
+            *(times(row[key]) for key in _RATIOS),
+            f"{bound} {row['target']:g}\N{MULTIPLICATION SIGN}{whose}: {verdict}",
         ]
 
-    header = ["", "kvferry", "Fastest peer", "Ratio", "Target", "", f"Ratio to {PREPARED}"]
-    return _table(header, map(line, rows))
+    return _table(["", "kvferry", "Fastest peer", *_RATIOS.values(), "Target"], map(line, rows))
+
+
+def compare(runs: list[Json]) -> str:
+    """Each ratio's median and range over several runs."""
+    by_title = collections.defaultdict(list)
+    for run in runs:
+        for row in run["rows"]:
+            by_title[row["title"]].append(row)
+
+    def cell(rows: list[Json], key: str) -> str:
+        ratios = [row[key] for row in rows if row.get(key) is not None]
+        if not ratios:
+            return ""
+        return (
+            f"{times(statistics.median(ratios))} ({number(min(ratios))} to {number(max(ratios))})"
+        )
+
+    lines = ([title, *(cell(rows, key) for key in _RATIOS)] for title, rows in by_title.items())
+    return _table(["", *_RATIOS.values()], lines) + "\n"
 
 
 def _with_spread(row: Json, figure: Json) -> str:

@@ -27,6 +27,7 @@ class Sample:
     seconds: list[float]
     seconds_once_built: list[float]
     cpu_seconds: float
+    request_seconds: list[float]
 
 
 class Pair:
@@ -67,6 +68,7 @@ class Pair:
             [last.ended - first.began for first, last in spans],
             [last.ended - first.built for first, last in spans],
             sum(stamps.cpu_seconds for stamps in sender + receiver),
+            [arrival - first.began for first, last in spans for arrival in last.arrivals],
         )
 
     def stop(self) -> None:

@@ -10,36 +10,46 @@ from .rows import PATHS, Row
 
 Json: TypeAlias = dict[str, Any]
 
-PREPARED = "NIXL prepared"
+_POST_SPANS = ("nixl", "mooncake", "ucxx")
 
 
 def summarize(row: Row, entries: list[Entry]) -> Json:
     figures = [figure for entry in entries if entry.row is row for figure in _figures(entry)]
-    latency = row.kind == "latency"
     measured = sorted(
         (figure for figure in figures if "median" in figure),
         key=lambda figure: figure["median"],
-        reverse=not latency,
+        reverse=not row.is_time,
     )
-    ours = next((f for f in measured if f["library"] == "kvferry"), None)
-    peers = [f for f in measured if f["library"] != "kvferry" and f["name"] != PREPARED]
-    named = {figure["name"]: figure for figure in measured}
-    # The latency target is stated against NIXL, and the others against the fastest peer.
-    rival = named.get("NIXL") if latency else next(iter(peers), None)
-    ratio = _ratio(ours, rival)
+
+    def best(*libraries: str, prepared: bool = False) -> Json | None:
+        return next(
+            (f for f in measured if f["library"] in libraries and f["prepared"] == prepared), None
+        )
+
+    ours, posting = best("kvferry"), best(*_POST_SPANS)
+    # The latency target is stated against NIXL.
+    ratio = _ratio(ours, best("nixl") if row.kind == "latency" else posting)
+    fastest = best("nixl_pack", *_POST_SPANS)
     return {
         "name": row.name,
         "title": f"{PATHS[row.path]}, {row.title}",
         "workload": row.workload.describe(),
-        "unit": "µs" if latency else "GB/s",
+        "unit": "µs" if row.is_time else "GB/s",
         "figures": figures,
         "ours": ours and ours["name"],
-        "fastest_peer": peers[0]["name"] if peers else None,
-        "ratio_to_fastest": _ratio(ours, next(iter(peers), None)),
-        "ratio_to_prepared": _ratio(ours, named.get(PREPARED)),
-        "ratio_to_nixl": _ratio(ours, named.get("NIXL")),
+        "fastest_peer": fastest and fastest["name"],
+        "ratio_to_fastest": _ratio(ours, fastest),
+        "ratio_to_posting": _ratio(ours, posting),
+        "ratio_to_pack": _ratio(ours, best("nixl_pack")),
+        "ratio_to_prepared": _ratio(best("kvferry", prepared=True), best("nixl", prepared=True)),
+        "ratio_to_nixl": _ratio(ours, best("nixl")),
+        "ratio_to_ceiling": _ratio(ours, best("ceiling")),
         "target": row.target,
-        "met": None if ratio is None else ratio <= row.target if latency else ratio >= row.target,
+        "met": None
+        if ratio is None
+        else ratio <= row.target
+        if row.is_time
+        else ratio >= row.target,
     }
 
 
@@ -48,7 +58,11 @@ def _ratio(ours: Json | None, theirs: Json | None) -> float | None:
 
 
 def _figures(entry: Entry) -> list[Json]:
-    who: Json = {"name": entry.contender.name, "library": entry.contender.library}
+    who: Json = {
+        "name": entry.contender.name,
+        "library": entry.contender.library,
+        "prepared": entry.contender.prepared,
+    }
     tried = {"trials": entry.trials, "finals": entry.finals}
     if not entry.running:
         return [who | {"absent": entry.absent, "failure": entry.failure} | tried]
@@ -56,19 +70,23 @@ def _figures(entry: Entry) -> list[Json]:
     cpu = statistics.median(sample.cpu_seconds / sample.size * 1e9 for sample in samples)
     figures = [
         who
-        | _spread(entry, [sample.seconds for sample in samples])
+        | _spread(entry, [sample.request_seconds for sample in samples])
         | {"cpu_seconds_per_gb": cpu, "setting": str(entry.setting)}
         | tried
     ]
-    if entry.contender.library == "nixl":
+    if entry.contender.library == "nixl" and entry.row.kind != "p99":
         once_built = _spread(entry, [sample.seconds_once_built for sample in samples])
-        figures.append(who | {"name": PREPARED} | once_built)
+        figures.append(who | {"name": "NIXL prepared", "prepared": True} | once_built)
     return figures
 
 
 def _spread(entry: Entry, rounds: list[list[float]]) -> Json:
     if entry.row.kind == "latency":
         values = [statistics.median(seconds) * 1e6 for seconds in rounds]
+    elif entry.row.kind == "p99":
+        values = [
+            statistics.quantiles(seconds, n=100, method="inclusive")[-1] * 1e6 for seconds in rounds
+        ]
     else:
         values = [entry.samples[0].size / sum(seconds) / 1e9 for seconds in rounds]
     return {

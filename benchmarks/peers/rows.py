@@ -1,4 +1,4 @@
-"""The rows of the table, and the ratio to the fastest peer that each aims for."""
+"""The rows of the table, and the ratio that each aims for, to the fastest peer that posts spans."""
 
 from __future__ import annotations
 
@@ -11,25 +11,30 @@ PATHS = {"host": "Same host", "tcp": "Loopback TCP"}
 
 # Name: title, span length, bytes a transfer, and the target on each path.
 _SPANS = {
-    "256B": ("256 B spans", 256, 32 * MIB, (10, 20)),
-    "4KiB": ("4 KiB spans", 4 * KIB, 256 * MIB, (2.5, 3)),
-    "32KiB": ("32 KiB spans", 32 * KIB, 256 * MIB, (1.5, 1.1)),
-    "1MiB": ("1 MiB spans", MIB, 256 * MIB, (1.2, 0.85)),
+    "256B": ("256 B spans", 256, 32 * MIB, (25, 35)),
+    "4KiB": ("4 KiB spans", 4 * KIB, 256 * MIB, (5, 9)),
+    "32KiB": ("32 KiB spans", 32 * KIB, 256 * MIB, (2, 1.5)),
+    "1MiB": ("1 MiB spans", MIB, 256 * MIB, (1.5, 1)),
 }
-_LATENCY_TARGETS = (2, 1.5)
+_LATENCY_TARGET = 1.25
+_CONCURRENT = 64
 _TRACE_TARGET = 10
-KINDS = (*_SPANS, "latency", "trace")
+KINDS = (*_SPANS, "latency", "p99", "trace")
 
 
 @dataclasses.dataclass(frozen=True)
 class Row:
-    """`target` is the least ratio of rates, or for latency the greatest ratio of times."""
+    """`target` is the least ratio of rates, or else the greatest ratio of times."""
 
     path: str
     kind: str
     title: str
     workload: Workload
     target: float
+
+    @property
+    def is_time(self) -> bool:
+        return self.kind in ("latency", "p99")
 
     @property
     def name(self) -> str:
@@ -43,7 +48,15 @@ def all_rows(pool_size: int, shrink: int, trace: HeadSplit | None) -> list[Row]:
             spans = Shuffled(pool_size, length, max(size // shrink // length, 1))
             rows.append(Row(path, kind, title, spans, targets[column]))
         writes = Shuffled(pool_size, 64 * KIB, spans=1, count=max(200 // shrink, 5))
-        rows.append(Row(path, "latency", "one 64 KiB write", writes, _LATENCY_TARGETS[column]))
+        rows.append(Row(path, "latency", "one 64 KiB write", writes, _LATENCY_TARGET))
+        bursts = Shuffled(
+            pool_size,
+            32 * KIB // min(shrink, 64),
+            8 * _CONCURRENT,
+            max(16 // shrink, 2),
+            _CONCURRENT,
+        )
+        rows.append(Row(path, "p99", f"p99 of {_CONCURRENT} at once", bursts, 1))
         if trace:
             rows.append(Row(path, "trace", "trace, TP 2→4", trace, _TRACE_TARGET))
     return rows

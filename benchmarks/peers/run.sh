@@ -23,10 +23,14 @@ install_wheels() (
 python="$(environment tools/env/peers.yml)/bin/python"
 wheels="$KVF_CACHE/peers-wheels-$(cat tools/env/peers.{txt,yml} | sha256sum | cut -c1-12)"
 install_wheels
-if [[ -z "${KVFERRY_LIBRARY:-}" ]]; then use_built_library; fi
+chosen="${KVFERRY_LIBRARY:-}"
+use_built_library
+KVFERRY_LIBRARY="${chosen:-$KVFERRY_LIBRARY}"
 
+build_quietly //benchmarks/peers:libpack.so
+KVF_PACK_LIBRARY="$(realpath bazel-bin/benchmarks/peers/libpack.so)"
 KVF_REVISION="$(git describe --always --dirty 2>/dev/null || echo unknown)"
-export KVF_REVISION PYTHONPATH="$KVF_ROOT:$KVF_ROOT/bindings/python:$wheels"
+export KVF_PACK_LIBRARY KVF_REVISION PYTHONPATH="$KVF_ROOT:$KVF_ROOT/bindings/python:$wheels"
 cd "$KVF_CALLER_DIR"
 # A user namespace would cost root its leave to pin memory.
 namespaces=(--net)

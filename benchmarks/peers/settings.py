@@ -25,9 +25,18 @@ class Contender:
     name: str
     library: str
     settings: list[Setting]
+    # Its lists are checked and planned before the clock starts.
+    prepared: bool = False
 
 
-LIBRARIES = {"kvferry": "kvferry", "nixl": "NIXL", "mooncake": "Mooncake", "ucxx": "UCXX"}
+LIBRARIES = {
+    "kvferry": "kvferry",
+    "nixl": "NIXL",
+    "nixl_pack": "NIXL + pack",
+    "mooncake": "Mooncake",
+    "ucxx": "UCXX",
+    "ceiling": "Ceiling",
+}
 
 _UCX = {
     "host": [
@@ -52,6 +61,16 @@ def _nixl(path: str) -> list[Setting]:
     ]
 
 
+def _nixl_pack(path: str) -> list[Setting]:
+    return [
+        Setting(setting.options | {"piece_kib": piece}, setting.environment)
+        for setting in _nixl(path)
+        # Small segments never win with pieces this long.
+        if path == "host" or len(setting.environment) > 1
+        for piece in ("256", "1024", "4096")
+    ]
+
+
 def _ucxx(path: str) -> list[Setting]:
     return [
         Setting({}, environment | {"UCX_RNDV_THRESH": threshold})
@@ -73,15 +92,29 @@ def _mooncake() -> list[Setting]:
 def contenders(row: Row, library: str) -> list[Contender]:
     """kvferry runs with its defaults, once for each backend that serves the path."""
     if library == "kvferry":
-        backends = ["shm"] if row.path == "host" else ["ofi", "ucx"]
-        return [Contender(f"kvferry {b}", library, [Setting({"backend": b})]) for b in backends]
-    settings = {"nixl": _nixl(row.path), "mooncake": _mooncake(), "ucxx": _ucxx(row.path)}
+        backends = ["shm"] if row.path == "host" else ["tcp", "ucx"]
+        ours = [Contender(f"kvferry {b}", library, [Setting({"backend": b})]) for b in backends]
+        prepared = Setting({"backend": backends[0], "lists": "prepared"})
+        if row.kind not in ("trace", "p99"):
+            ours.append(Contender("kvferry prepared", library, [prepared], prepared=True))
+        return ours
+    settings = {
+        "nixl": _nixl(row.path),
+        "nixl_pack": _nixl_pack(row.path),
+        "mooncake": _mooncake(),
+        "ucxx": _ucxx(row.path),
+        "ceiling": [Setting({"through": "memory" if row.path == "host" else "socket"})],
+    }
     return [Contender(LIBRARIES[library], library, settings[library])]
 
 
 def why_absent(row: Row, library: str) -> str | None:
     if row.kind == "trace" and library in ("mooncake", "ucxx"):
         return "the trace is run against NIXL alone"
+    if (row.kind == "trace" or row.is_time) and library == "ceiling":
+        return "this row has no ceiling of its own"
+    if row.kind == "p99" and library == "mooncake":
+        return "its receiver is not told of each write"
     if row.path == "host" and library == "mooncake":
         return "its wheel moves host memory over TCP on one host too; see the TCP rows"
     return None

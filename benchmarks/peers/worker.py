@@ -37,6 +37,7 @@ class Stamps:
     built: float
     ended: float
     cpu_seconds: float
+    arrivals: list[float]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,9 +57,12 @@ class _Worker:
     def run(self, setting: Setting, workload: Workload, seed: int) -> list[Stamps]:
         endpoint = self._endpoint(setting, workload)
         transfers = workload.transfers(seed)
+        if endpoint.contiguous:
+            transfers = [transfer.contiguous() for transfer in transfers]
         stamps = []
         for transfer in transfers:
             endpoint.prepare(transfer)
+            endpoint.arrivals = []
             self._line_up(endpoint)
             cpu, began = time.process_time(), time.monotonic()
             endpoint.build()
@@ -67,10 +71,13 @@ class _Worker:
             ended = time.monotonic()
             self._meet(endpoint)
             cpu = time.process_time() - cpu
-            stamps.append(Stamps(endpoint.leads, transfer.size, began, built, ended, cpu))
+            arrivals = endpoint.arrivals if transfer.concurrent > 1 else [ended]
+            if not self._side.sends and len(arrivals) != transfer.concurrent:
+                raise RuntimeError(f"{len(arrivals)} of {transfer.concurrent} requests arrived")
+            stamps.append(Stamps(endpoint.leads, transfer.size, began, built, ended, cpu, arrivals))
             endpoint.release()
         if not self._side.sends:
-            for transfer in transfers:
+            for transfer in transfers[:1] if endpoint.contiguous else transfers:
                 self._side.pool.verify_and_clear(transfer)
         return stamps
 
@@ -96,8 +103,11 @@ class _Worker:
         self._await_signal(endpoint)
 
     def _await_signal(self, endpoint: Endpoint) -> None:
-        while endpoint.polls and not self._signalled.poll(0):
-            for _ in range(8):
+        """Nobody sleeps here, so that no library begins on a core that has just woken."""
+        while not self._signalled.poll(0):
+            if not endpoint.polls:
+                os.sched_yield()
+            for _ in range(8 * endpoint.polls):
                 endpoint.progress()
         self._side.link.recv_bytes()
 

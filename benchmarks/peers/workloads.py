@@ -29,10 +29,17 @@ class Transfer:
     source: Words
     destination: Words
     length: int
+    # How many requests of equal size it is. They all start at once.
+    concurrent: int = dataclasses.field(default=1, kw_only=True)
 
     @property
     def size(self) -> int:
         return len(self.source) * self.length
+
+    def contiguous(self) -> Transfer:
+        """As many bytes, in one piece on both sides."""
+        offsets = np.arange(len(self.source), dtype=np.uint64) * np.uint64(self.length)
+        return Transfer(offsets, offsets, self.length)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,6 +59,7 @@ class Shuffled:
     length: int
     spans: int
     count: int = 1
+    concurrent: int = 1
 
     def __post_init__(self) -> None:
         if self.size > self.pool_size:
@@ -68,15 +76,23 @@ class Shuffled:
             slots = random.choice(self.pool_size // self.length, (self.count, self.spans), False)
             return (slots * self.length).astype(np.uint64)
 
-        return [Transfer(*sides, self.length) for sides in zip(offsets(), offsets(), strict=True)]
+        return [
+            Transfer(*sides, self.length, concurrent=self.concurrent)
+            for sides in zip(offsets(), offsets(), strict=True)
+        ]
 
     def shortened(self) -> Shuffled:
         """A cheaper likeness, for trying settings."""
         spans = min(self.spans, 4096, (64 << 20) // self.length)
-        return dataclasses.replace(self, spans=spans, count=min(self.count, 50))
+        return dataclasses.replace(
+            self, spans=spans, count=min(self.count, 50 // self.concurrent + 1)
+        )
 
     def describe(self) -> str:
-        return f"{self.count} x {self.spans:,} spans of {self.length:,} B"
+        at_once = f"{self.concurrent} at once x " * (self.concurrent > 1)
+        return (
+            f"{self.count} x {at_once}{self.spans // self.concurrent:,} spans of {self.length:,} B"
+        )
 
 
 @dataclasses.dataclass(frozen=True)

@@ -36,13 +36,12 @@ def wire(run: Runner) -> Iterator[Row]:
         return rates[first] / rates[second], f"{rates[first]:.2f} against {rates[second]:.2f} GB/s"
 
     for backend in run.backends:
-        on_tcp = backend != "shm"
         if backend in LIBRARY_BACKENDS:
             share, basis = ratio((backend, "plain"), (backend, "raw"))
             yield Row(f"{backend}: share of the raw stream", 100 * share, "%", (">=", 60), basis)
         share, basis = ratio((backend, "checksum"), (backend, "plain"))
         cost = 100 * (1 - share)
-        yield Row(f"{backend}: checksum's cost", cost, "%", ("<=", 10) if on_tcp else None, basis)
+        yield Row(f"{backend}: checksum's cost", cost, "%", ("<=", 10), basis)
 
 
 def spans(run: Runner) -> Iterator[Row]:
@@ -210,7 +209,7 @@ def scale(run: Runner) -> Iterator[Row]:
         base = costs.pop("base")
         for shape, cost in costs.items():
             basis = f"{cost:.0f} against {base:.0f} us for {4 * tokens} KiB"
-            yield Row(f"{backend}: {shape}, for each {unit}", cost / base, "x", ("<=", 1.5), basis)
+            yield Row(f"{backend}: {shape}, for each {unit}", cost / base, "x", ("<=", 1.2), basis)
 
 
 SECTIONS: dict[str, Section] = {

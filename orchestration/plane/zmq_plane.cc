@@ -66,6 +66,8 @@ class ZmqPlane final : public Plane, private Port::Protocol {
     WatchFd(resolver_.wait_fd(), kResolverId);
     context_.set(zmq::ctxopt::max_sockets, 4 * kMaxPeers + 8);
     context_.set(zmq::ctxopt::blocky, 0);
+    // The thread that reaps sockets gets its heap now, and not in a shortage.
+    NewSocket(zmq::socket_type::pair).close();
     zmq::socket_t router = NewSocket(zmq::socket_type::router);
     router.set(zmq::sockopt::router_mandatory, true);
     router.set(zmq::sockopt::router_handover, true);

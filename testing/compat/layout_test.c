@@ -157,6 +157,16 @@ int main(void) {
   MEMBER(kvf_write_args, timeout, 136, 8);
   MEMBER(kvf_write_args, priority, 144, 4);
   MEMBER(kvf_write_args, bytes_per_second, 152, 8);
+  MEMBER(kvf_write_args, prepared_source, 160, 24);
+  MEMBER(kvf_write_args, prepared_destination, 184, 24);
+
+  FIXED(kvf_prepared, 8);
+  MEMBER(kvf_prepared, id, 0, 8);
+
+  FIXED(kvf_selection, 24);
+  MEMBER(kvf_selection, list, 0, 8);
+  MEMBER(kvf_selection, indices, 8, 8);
+  MEMBER(kvf_selection, count, 16, 8);
 
   GROWS(kvf_tensor, 56);
   MEMBER(kvf_tensor, size, 0, 8);

@@ -26,7 +26,8 @@ enum Kind {
   kTransceiver,
   kQueue,
   kSend,
-  kReceive
+  kReceive,
+  kPrepared
 };
 
 constexpr kvf_option kShm{"backend", "shm"};
@@ -54,6 +55,7 @@ struct World {
   kvf_span span{region.id(), 0, 8};
   kvferry::Peer peer = agent.AddPeer(info);
   kvferry::Grant grant = agent.OpenGrant({&span, 1});
+  kvferry::Prepared prepared = agent.Prepare({&span, 1});
   kvferry::Transceiver node{cache, {{kShm.name, kShm.value}}};
   std::string address = node.Address();
   kvferry::Queue queue;
@@ -62,9 +64,10 @@ struct World {
   kvferry::Op receive = node.Receive("receive", {address}, {&kBlock, 1}, 4);
 
   uint64_t Id(Kind kind) const {
-    return std::vector{agent.handle().id, region.id(),        peer.handle().id,
-                       grant.handle().id, node.handle().id,   queue.handle().id,
-                       send.handle().id,  receive.handle().id}
+    return std::vector{
+        agent.handle().id, region.id(),         peer.handle().id,
+        grant.handle().id, node.handle().id,    queue.handle().id,
+        send.handle().id,  receive.handle().id, prepared.handle().id}
         .at(kind);
   }
 };
@@ -82,6 +85,7 @@ struct Arguments {
   kvf_region region{};
   kvf_peer peer{};
   kvf_grant grant{};
+  kvf_prepared prepared{};
   kvf_token token{};
   kvf_bytes bytes{};
   kvf_stats stats = KVF_INIT(kvf_stats);
@@ -155,6 +159,11 @@ const Function kFunctions[] = {
              a(a.list)),
     FUNCTION(kvf_grant_expect, kGrant, kPointers, {a.id}, 0, a(a.op)),
     FUNCTION(kvf_grant_close, kGrant, kFrees, {a.id}),
+    FUNCTION(kvf_agent_prepare, kAgent, kPointers, {a.id}, a(a.world.span), 1,
+             a(a.prepared)),
+    FUNCTION(kvf_peer_prepare, kPeer, kPointers, {a.id}, a(a.world.span), 1,
+             a(a.prepared)),
+    FUNCTION(kvf_prepared_release, kPrepared, kFrees, {a.id}),
     FUNCTION(kvf_write, kPeer, kPointers, {a.id}, a(a.write), a(a.op)),
     FUNCTION(kvf_transceiver_close, kTransceiver, kFrees, {a.id}),
     FUNCTION(kvf_transceiver_drain, kTransceiver, kPointers, {a.id}, 0,

@@ -78,6 +78,33 @@ TEST_P(OnePort, TakesMoreStreamsWhereOneCannotFillThePath) {
   EXPECT_EQ(receiver.Stats().links_retired, 0U);
 }
 
+// The kernel lets a receiver on this host read the sender's staging itself.
+TEST_P(OnePort, AChunkThatAFrozenReceiverHasYetToReadIsNotReused) {
+  constexpr uint64_t kBytes = 128 * kKiB;
+  Agent sender(kBytes, Patient()), frozen(kBytes, Patient()),
+      other(kBytes, Patient());
+  const Write whole{Span(0, kBytes), Span(0, kBytes)};
+  ASSERT_TRUE(Lands(sender, frozen, whole));
+  for (int round = 0; round < 3; ++round) {
+    // It has given its credit, and freezes before the chunk is sent.
+    sender.Refill();
+    Write capped = whole;
+    capped.bytes_per_second = 50 * kBytes;
+    const Op op = sender.Start(frozen, capped);
+    Sleep(0.005 * (round + 1));
+    frozen.process().Freeze();
+    frozen.Model(sender, whole);
+    Sleep(0.05);
+    for (int i = 0; i < 8; ++i)
+      ASSERT_TRUE(Succeeds(
+          sender.Start(other, {Span(1, kBytes - 1), Span(0, kBytes - 1)})));
+    frozen.process().Resume();
+    ASSERT_TRUE(Succeeds(op));
+    ASSERT_EQ(frozen.Difference(), "");
+  }
+  EXPECT_EQ(sender.Stats().links_retired, 0U);
+}
+
 TEST_P(OnePort, AFloodOfStrangersIsCappedAndKeepsNobodyOut) {
   const kvferry::Options options = Patient({{"secret", "shared"}});
   Rank sender(PlainCache(), options), receiver(PlainCache(), options);

@@ -157,7 +157,7 @@ TEST_P(ForgedSender, ATransferIdIsNeverAcceptedTwice) {
   ExpectAWriteLands(1);
   victim_.Refill();
   Control replay = Announcement();
-  replay.payload = std::make_shared<std::string>(kLength, 'x');
+  replay.payload = SharedBytes(std::string(kLength, 'x'));
   forger_.Say(1, replay);
   forger_.Say(0, Ping{.wants_reply = true});
   forger_.Await<Ping>(0);

@@ -46,7 +46,7 @@ void CheckSizes(const Control& control) {
               control.timeout <= kLongestDuration);
   KVF_REQUIRE(
       !control.payload ||
-      (plan.chunks() == 1 && plan[0].wire_length == control.payload->size()));
+      (plan.chunks() == 1 && plan[0].wire_length == control.payload.size()));
   if (control.payload_bytes == 0) return;
   const ChunkPlan::Chunk last = plan[plan.chunks() - 1];
   KVF_REQUIRE(last.logical_length > 0 &&
@@ -124,7 +124,7 @@ Seeds FrameSeeds() {
                        .destination_bytes = 2,
                        .notice_bytes = 1,
                        .header = "kv!",
-                       .payload = std::make_shared<std::string>("bytes")};
+                       .payload = SharedBytes("bytes")};
   Seeds seeds;
   for (const MessageBody& body : std::initializer_list<MessageBody>{
            streamed, riding, Ready{.credit = {0, {1, 2}}}, Ready{cause},

@@ -86,12 +86,16 @@ class FakeCopyEngine final : public CopyEngine {
             gather && job.with_checksum ? SumOf(job) : 0};
   }
 
-  void Copy(const CopyJob& job, uint64_t length) {
-    Pages& pages = static_cast<const FakeMemory&>(*job.staging).pages();
+  void CheckIsNotLent(const CopyJob& job, Pages& pages) {
     schedule_.Require(
         job.staging_is_shared || (!pages.lent && !pages.condemned),
         "a copy used a buffer that the transport still had");
     if (job.staging_is_shared && !pages.lent) pages.written_uncredited = true;
+  }
+
+  void Copy(const CopyJob& job, uint64_t length) {
+    if (const auto* pooled = dynamic_cast<FakeMemory*>(job.staging.get()))
+      CheckIsNotLent(job, pooled->pages());
     auto* staged =
         reinterpret_cast<uint8_t*>(job.staging->data() + job.staging_offset);
     const std::vector<Extent>& extents = job.list->extents();

@@ -31,6 +31,12 @@ class Mutant:
 
 MUTANTS = [
     Mutant(
+        "the loan of a control buffer to its rider",
+        "transfer/agent/link/transport.cc",
+        "if (keeper.expired()) lease.Recycle();",
+        "lease.Recycle();",
+    ),
+    Mutant(
         "the wait for a new connection to prove private",
         "transfer/agent/link/peer.cc",
         "const bool cleared = !trusts_route_ || IsPrivate(index);",

@@ -7,4 +7,5 @@ if [[ $# -gt 1 || "${1:-}" == -* ]]; then
   exit 2
 fi
 stage_prefix
+build_extensions abi3 310 311
 python -Es tools/package/write_wheel.py "$KVF_PREFIX" "$(output_folder "$@")"

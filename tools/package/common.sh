@@ -1,11 +1,25 @@
 # shellcheck shell=bash
 # Shared by the scripts that run or package the bindings. Needs tools/common.sh.
 
+# Builds the Python extension for each of abi3, 310 and 311 that is named, and
+# puts it in the package's source, under the name that its Python looks for.
+build_extensions() {
+  local abi name targets=()
+  for abi in "$@"; do targets+=("//bindings/python/native:_core.$abi.so"); done
+  build_quietly "${targets[@]}"
+  for abi in "$@"; do
+    name="$abi"
+    [[ "$abi" == abi3 ]] || name="cpython-$abi-$(uname -m)-linux-gnu"
+    install --compare "bazel-bin/bindings/python/native/_core.$abi.so" "bindings/python/kvferry/_core.$name.so"
+  done
+}
+
 # Builds the library and its plugins, and points Python at them and at the
 # package's source.
 use_built_library() {
   use_build_environment
   build_quietly //abi:libkvferry.so //abi:plugins
+  build_extensions abi3 310
   KVFERRY_LIBRARY="$(realpath bazel-bin)/abi/libkvferry.so"
   export KVFERRY_LIBRARY PYTHONPATH="$KVF_ROOT/bindings/python"
 }

@@ -10,7 +10,15 @@ from typing import Any
 from project import ROOT
 
 # Compiled or linked into our own binaries, so no copied file reveals them.
-BUILT_IN = {"cli11", "cppzmq", "libprotobuf-static", "libstdcxx", "nlohmann_json", "xxhash"}
+BUILT_IN = {
+    "cli11",
+    "cppzmq",
+    "libprotobuf-static",
+    "libstdcxx",
+    "nanobind",
+    "nlohmann_json",
+    "xxhash",
+}
 
 PREFACE = """\
 kvferry is under the licence in LICENSE. It ships with the conda-forge packages below,

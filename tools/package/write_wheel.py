@@ -2,12 +2,16 @@
 
 import base64
 import hashlib
+import os
+import shutil
 import stat
 import sys
+import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import elf
 from project import PROJECT, ROOT, WHEEL_TAG
 
 NAME = f"{PROJECT['name']}-{PROJECT['version']}"
@@ -63,6 +67,20 @@ def add(wheel: zipfile.ZipFile, name: str, data: bytes) -> str:
     return f"{name},sha256={digest},{len(data)}\n"
 
 
+def contents(name: str, file: Path) -> bytes:
+    if not name.startswith("kvferry/_core.") or file.suffix != ".so":
+        return file.read_bytes()
+    # An extension needs nothing from the folders that it was built in.
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(shutil.copy(file, folder))
+        elf.strip_debug(copy)
+        elf.relink(copy, {}, "$ORIGIN", soname=None)
+        elf.replace_in_strings(
+            copy, os.environ["CONDA_PREFIX"], {os.environ["CONDA_PREFIX"]: "/nonexistent"}
+        )
+        return copy.read_bytes()
+
+
 def main() -> None:
     prefix, folder = map(Path, sys.argv[1:])
     files = dict(files_in(ROOT / "bindings/python/kvferry", "kvferry"))
@@ -70,7 +88,7 @@ def main() -> None:
     files.update(files_in(prefix, "kvferry/_native"))
     path = folder / f"{NAME}-{WHEEL_TAG}.whl"
     with zipfile.ZipFile(path, "w") as wheel:
-        record = [add(wheel, name, file.read_bytes()) for name, file in files.items()]
+        record = [add(wheel, name, contents(name, file)) for name, file in files.items()]
         record += [add(wheel, f"{INFO}/{name}", text.encode()) for name, text in metadata().items()]
         add(wheel, f"{INFO}/RECORD", "".join([*record, f"{INFO}/RECORD,,\n"]).encode())
     print(path)

@@ -3,6 +3,7 @@
 source tools/common.sh
 source tools/package/common.sh
 stage_prefix
+build_extensions 310
 use_consumer_tools
 export PKG_CONFIG_PATH="$KVF_PREFIX/lib/pkgconfig"
 export KVFERRY_LIBRARY="$KVF_PREFIX/lib/libkvferry.so" PYTHONPATH="$KVF_ROOT/bindings/python"

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include "transfer/agent/config/open_backends.h"
-#include "transfer/agent/loop/spinner.h"
+#include "transfer/base/cpus.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
 #include "transfer/base/thread.h"
@@ -17,13 +17,10 @@
 namespace kvf {
 namespace {
 
-// The answer to a message usually comes sooner than a sleep and a wake-up take.
-constexpr Duration kSpin = std::chrono::microseconds(250);
 constexpr Duration kLongestPollGap = std::chrono::milliseconds(1);
 // How long a close waits, twice, to leave its peers with a clean end.
 constexpr Duration kCloseGrace = std::chrono::milliseconds(250);
 constexpr Duration kPortPollGap = std::chrono::microseconds(500);
-constexpr int kStepsPerThoroughStep = 32;
 constexpr int32_t kHost = -1;
 
 void FillRandom(std::span<uint8_t> bytes) {
@@ -77,9 +74,12 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(
       std::bind_front(&Agent::LendPort, agent.get(), addresses);
   KVF_ASSIGN_OR_RETURN(auto backends,
                        OpenBackends(options, config, devices, lend_port));
-  const bool helper_pays = std::ranges::any_of(backends, [](const auto& named) {
-    return named.backend->traits().sending_is_the_limit;
-  });
+  agent->cpus_ = UsableCpus();
+  const bool helper_pays =
+      SpareCopyThreads(agent->cpus_) > 0 ||
+      std::ranges::any_of(backends, [](const auto& named) {
+        return named.backend->traits().sending_is_the_limit;
+      });
   agent->host_copy_threads_ =
       helper_pays ? options.copy_threads : options.copy_threads.value_or(0);
   if (!options.trace.empty()) {
@@ -104,10 +104,11 @@ absl::StatusOr<std::unique_ptr<Agent>> Agent::Open(
   return agent;
 }
 
-void Agent::Start(std::unique_ptr<LoopService> service,
-                  std::function<void(const absl::Status&)> on_failure) {
+absl::Status Agent::Start(std::unique_ptr<LoopService> service,
+                          std::function<void(const absl::Status&)> on_failure) {
   service_ = std::move(service);
   on_failure_ = std::move(on_failure);
+  KVF_RETURN_IF_ERROR(WatchDescriptors());
   if (!options_.secret_file.empty()) {
     secret_watcher_.emplace(
         options_.secret_file, options_.secrets, [this](const Secrets& secrets) {
@@ -120,6 +121,7 @@ void Agent::Start(std::unique_ptr<LoopService> service,
         });
   }
   thread_ = StartThread("kvferry-loop", [this] { Run(); });
+  return absl::OkStatus();
 }
 
 void Agent::Close() {
@@ -139,6 +141,7 @@ void Agent::Close() {
     planner_.Stop();
     copy_engines_.Clear();
     mailbox_.ReleaseDescriptor();
+    loop_.ReleaseDescriptor();
     FlushLog();
   });
 }
@@ -235,8 +238,9 @@ absl::StatusOr<std::shared_ptr<CopyEngine>> Agent::CopyEngineFor(
   const int32_t device = memory.kind == KVF_MEMORY_HOST ? kHost : memory.device;
   const auto open = [&]() -> CopyEngines::Found {
     const auto wake = [this] { mailbox_.Wake(); };
-    if (device == kHost) return MakeHostEngine(host_copy_threads_, wake);
+    if (device == kHost) return MakeHostEngine(host_copy_threads_, wake, cpus_);
     KVF_ASSIGN_OR_RETURN(auto engine, OpenCudaEngine(device, wake));
+    uses_cuda_ = true;
     const absl::StatusOr<CudaDevice> described = DescribeCudaDevice(device);
     if (described.ok() && !options_.cuda_device)
       memory_.PreferNode(described->numa_node);
@@ -295,7 +299,7 @@ void Agent::PublishIdentity() {
 
 void Agent::Run() {
   try {
-    RunUntil([this] { return closing_.load(); }, kNever);
+    loop_.RunUntil([this] { return closing_.load(); }, kNever);
     Shutdown();
   } catch (const std::exception& fault) {
     Fail(fault);
@@ -317,41 +321,52 @@ bool Agent::Step(bool thorough) {
   return moved;
 }
 
-void Agent::Rest(Time until, Duration idle_for) {
-  if (service_->needs_poll()) return;
-  std::vector<pollfd> fds{{service_->wait_fd(), POLLIN, 0}};
-  if (port_) fds.push_back({port_->wait_fd(), POLLIN, 0});
+absl::Status Agent::WatchDescriptors() {
+  KVF_RETURN_IF_ERROR(loop_.Open());
+  KVF_RETURN_IF_ERROR(loop_.Watch(service_->wait_fd()));
+  if (port_) loop_.WatchDirectly(port_->wait_fd());
   for (const auto& transport : engine_->peers().transports()) {
-    Backend& backend = transport->backend();
-    if (backend.wait_fd() < 0) {
-      // Its messages move only while it is polled, so a nap would stall them.
-      if (transport->has_work()) return std::this_thread::yield();
-      until = std::min(until,
-                       Clock::now() + std::min(idle_for / 8, kLongestPollGap));
-    } else if (backend.PrepareToSleep()) {
-      fds.push_back({backend.wait_fd(), POLLIN, 0});
+    const int descriptor = transport->backend().wait_fd();
+    if (transport->traits().wait_fd_may_be_nested) {
+      KVF_RETURN_IF_ERROR(loop_.Watch(descriptor));
     } else {
-      return;
+      loop_.WatchDirectly(descriptor);
     }
   }
-  if (trace_) trace_->Flush();
-  mailbox_.Sleep(std::move(fds), until);
+  return absl::OkStatus();
 }
 
-void Agent::RunUntil(const std::function<bool()>& finished, Time limit) {
-  Time last_work = Clock::now();
-  for (int steps = 0; !finished(); ++steps) {
-    const bool moved = Step(steps % kStepsPerThoroughStep == 0);
-    const Time now = Clock::now();
-    if (now >= limit) return;
-    if (moved) {
-      last_work = now;
-    } else if (!(now - last_work < kSpin && SpinOnce(now)) && !finished()) {
-      Rest(std::min(limit, engine_->reactor().next_due()), now - last_work);
-      steps = -1;
+std::optional<Time> Agent::PrepareToSleep(bool thorough, Duration idle_for) {
+  if (service_->needs_poll()) return std::nullopt;
+  Time until = engine_->reactor().next_due();
+  for (const auto& transport : engine_->peers().transports()) {
+    if (!thorough && !transport->used_since_sleep()) continue;
+    if (!transport->PrepareToSleep()) return std::nullopt;
+    if (transport->backend().wait_fd() >= 0) continue;
+    // Its messages move only while it is polled, so a nap would stall them.
+    if (transport->has_work()) {
+      std::this_thread::yield();
+      return std::nullopt;
     }
-    steps %= kStepsPerThoroughStep;
+    until =
+        std::min(until, Clock::now() + std::min(idle_for / 8, kLongestPollGap));
   }
+  if (trace_) trace_->Flush();
+  return until;
+}
+
+bool Agent::ListInUse(std::vector<int>& descriptors) {
+  // A CUDA call could break a graph that the caller's thread is capturing.
+  if (uses_cuda_) return false;
+  if (service_->wait_fd() >= 0) descriptors.push_back(service_->wait_fd());
+  for (const auto& transport : engine_->peers().transports()) {
+    if (!transport->has_endpoints()) continue;
+    const int descriptor = transport->backend().wait_fd();
+    if (descriptor < 0 || !transport->traits().wait_fd_may_be_nested)
+      return false;
+    descriptors.push_back(descriptor);
+  }
+  return true;
 }
 
 void Agent::Shutdown() {
@@ -359,9 +374,10 @@ void Agent::Shutdown() {
       Error(KVF_CANCELLED, engine_->identity().info.name, " closed");
   service_->Shutdown(cause);
   engine_->sender().CancelAll(cause);
-  RunUntil([this] { return engine_->settled(); }, Clock::now() + kCloseGrace);
+  loop_.RunUntil([this] { return engine_->settled(); },
+                 Clock::now() + kCloseGrace);
   engine_->peers().BeginFarewells();
-  RunUntil(
+  loop_.RunUntil(
       [this] {
         return engine_->peers().farewells_over() && service_->flushed();
       },
@@ -373,7 +389,7 @@ void Agent::Shutdown() {
   };
   do {
     Step(false);
-    RunUntil(let_go, kNever);
+    loop_.RunUntil(let_go, kNever);
   } while (!mailbox_.TryClose());
   engine_->reactor().RunDeferred();
 }

@@ -14,7 +14,7 @@
 #include "transfer/agent/config/secret_file.h"
 #include "transfer/agent/engine.h"
 #include "transfer/agent/loop/copy_engines.h"
-#include "transfer/agent/loop/mailbox.h"
+#include "transfer/agent/loop/loop.h"
 #include "transfer/agent/loop/worker.h"
 #include "transfer/agent/port/backend_callers.h"
 #include "transfer/agent/telemetry/trace_file.h"
@@ -44,20 +44,20 @@ class LoopService {
 //
 // An exception on the loop leaves its state in doubt, so the agent *fails*: it
 // waits for the copies under way, lets go of everything, and ends the loop.
-class Agent {
+class Agent final : private Loop::Work {
  public:
   // `options` are settled. Without a `port`, it opens one if a backend needs
   // it.
   static absl::StatusOr<std::unique_ptr<Agent>> Open(
       const Options& options, const OwnAddresses& addresses, std::string name,
       std::unique_ptr<Port> port = nullptr);
-  ~Agent();
+  ~Agent() override;
 
   // Starts the loop. The agent destroys the service as it closes or fails. If
   // it fails, `on_failure` then ends the work that has had no outcome, and must
   // not throw.
-  void Start(std::unique_ptr<LoopService> service,
-             std::function<void(const absl::Status&)> on_failure);
+  absl::Status Start(std::unique_ptr<LoopService> service,
+                     std::function<void(const absl::Status&)> on_failure);
 
   // For the loop thread, or before Start().
   Engine& engine() { return *engine_; }
@@ -67,15 +67,24 @@ class Agent {
 
   // Returns once all work has its outcome, and the loop has ended.
   void Close();
-  // These three fail if the agent has closed or failed.
+  // These four fail if the agent has closed or failed.
   absl::Status Post(Task task) {
     return mailbox_.Post(std::move(task)) ? absl::OkStatus() : WhyEnded();
+  }
+  // The same, for a task that is over in microseconds. It may run before this
+  // returns, on this thread.
+  absl::Status Begin(Task task) {
+    return loop_.Begin(std::move(task)) ? absl::OkStatus() : WhyEnded();
   }
   // Runs `begin` on the loop, and waits until the task that it is given has
   // been called. On a failure, the agent has let go of all memory.
   absl::Status Await(absl::AnyInvocable<void(Task)> begin);
   // Runs `body` on the loop, and waits for it.
   absl::Status Call(absl::FunctionRef<absl::Status()> body);
+  // As Loop::HelpUntil.
+  void HelpUntil(absl::FunctionRef<bool()> finished, Time limit) {
+    loop_.HelpUntil(finished, limit);
+  }
   // Makes the agent fail, and waits until it has let go. It needs no heap.
   void Stop(std::exception_ptr fault) noexcept;
   static absl::Status Closed() {
@@ -101,9 +110,10 @@ class Agent {
   absl::Status LendPort(const OwnAddresses& addresses, BackendConfig& config);
   void PublishIdentity();
   void Run();
-  bool Step(bool thorough);
-  void Rest(Time until, Duration idle_for);
-  void RunUntil(const std::function<bool()>& finished, Time limit);
+  absl::Status WatchDescriptors();
+  bool Step(bool thorough) override;
+  std::optional<Time> PrepareToSleep(bool thorough, Duration idle_for) override;
+  bool ListInUse(std::vector<int>& descriptors) override;
   void Shutdown();
   void Fail(const std::exception& fault) noexcept;
   void Disband() noexcept;
@@ -115,11 +125,14 @@ class Agent {
   Authenticator authenticator_;
   std::list<std::string> infos_;
   Mailbox mailbox_;
+  Loop loop_{mailbox_, *this};
+  std::atomic<bool> uses_cuda_ = false;
   PinnedMemorySource memory_;
   Worker allocator_{"kvferry-memory", mailbox_};
   Worker planner_{"kvferry-plan", mailbox_};
   std::unique_ptr<TraceFile> trace_;         // Optional.
   std::optional<size_t> host_copy_threads_;  // As MakeHostEngine takes it.
+  size_t cpus_ = 1;
   CopyEngines copy_engines_;
 
   std::unique_ptr<Port> port_;  // Optional, as are the next two.

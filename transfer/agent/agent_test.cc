@@ -21,9 +21,12 @@ class AgentFault : public testing::Test {
   void Start(bool breaks_at_shutdown = false) {
     auto service = std::make_unique<Service>();
     service->breaks_at_shutdown = breaks_at_shutdown;
-    agent_->Start(std::move(service), [this](const absl::Status& cause) {
-      failure_.set_value(cause);
-    });
+    ASSERT_TRUE(agent_
+                    ->Start(std::move(service),
+                            [this](const absl::Status& cause) {
+                              failure_.set_value(cause);
+                            })
+                    .ok());
   }
 
   std::promise<absl::Status> failure_;

@@ -88,6 +88,7 @@ typedef struct kvf_agent { uint64_t id; } kvf_agent;
 typedef struct kvf_region { uint64_t id; } kvf_region;
 typedef struct kvf_peer { uint64_t id; } kvf_peer;
 typedef struct kvf_grant { uint64_t id; } kvf_grant;
+typedef struct kvf_prepared { uint64_t id; } kvf_prepared;
 typedef struct kvf_transceiver { uint64_t id; } kvf_transceiver;
 typedef struct kvf_queue { uint64_t id; } kvf_queue;
 /* Work with exactly one outcome: a write, an arrival, a session or a probe. */
@@ -206,7 +207,8 @@ typedef struct kvf_result {
 
 /* Waits for the outcome. Once `result->done` is set, kvferry never again
  * touches the op's memory. If `wait` passes first, that is no error and the op
- * goes on. */
+ * goes on. Meanwhile this thread may do the agent's work, so it can return
+ * about a millisecond after `wait`. */
 KVF_API kvf_error* kvf_op_wait(kvf_op op, double wait, kvf_result* result);
 /* Asks the op to stop, and tells the peer `reason`, which may be NULL. The
  * outcome follows once local copies have drained; it may still be a success. */
@@ -237,8 +239,9 @@ KVF_API kvf_error* kvf_queue_close(kvf_queue queue);
  * cannot be had, and KVF_RESOURCE_EXHAUSTED if staging cannot be registered. */
 KVF_API kvf_error* kvf_agent_open(const kvf_option* options,
                                   size_t option_count, kvf_agent* agent);
-/* Cancels everything, and releases the agent's regions, grants and peers. Each
- * op has its outcome on return, and must still be released. */
+/* Cancels everything, and releases the agent's regions, grants, peers and
+ * prepared lists. Each op has its outcome on return, and must still be
+ * released. */
 KVF_API kvf_error* kvf_agent_close(kvf_agent agent);
 /* Refuses new writes in both directions with KVF_DRAINING, for good, and waits
  * until the live ones have ended or `wait` has passed. It cancels nothing.
@@ -364,6 +367,26 @@ KVF_API kvf_error* kvf_grant_expect(kvf_grant grant, double timeout,
 /* Stops the writes into the grant and frees it. Nothing lands afterwards. */
 KVF_API kvf_error* kvf_grant_close(kvf_grant grant);
 
+/* Checks and plans spans of this agent's regions once, for any number of writes
+ * to pick from by index. Fails with KVF_OUT_OF_RANGE. */
+KVF_API kvf_error* kvf_agent_prepare(kvf_agent agent, const kvf_span* spans,
+                                     size_t span_count, kvf_prepared* prepared);
+/* The same for spans of a peer's regions, and writes through that handle. The
+ * peer still checks each write against its grant. */
+KVF_API kvf_error* kvf_peer_prepare(kvf_peer peer, const kvf_span* spans,
+                                    size_t span_count, kvf_prepared* prepared);
+/* Writes that have used it go on. */
+KVF_API kvf_error* kvf_prepared_release(kvf_prepared prepared);
+
+#define KVF_ALL_SPANS SIZE_MAX
+
+/* Some spans of a prepared list, in the order of `indices`. */
+typedef struct kvf_selection {
+  kvf_prepared list;
+  const uint64_t* indices;
+  size_t count; /* KVF_ALL_SPANS takes the whole list, with no indices. */
+} kvf_selection;
+
 typedef struct kvf_write_args {
   size_t size;
   kvf_token token;
@@ -376,6 +399,9 @@ typedef struct kvf_write_args {
   double timeout;
   int32_t priority;          /* KVF_PRIORITY_* */
   uint64_t bytes_per_second; /* A cap, if not 0. */
+  /* Each in place of `source` or `destination`, unless its list is 0. */
+  kvf_selection prepared_source;
+  kvf_selection prepared_destination;
 } kvf_write_args;
 
 /* Starts a write. The source must not change until the outcome. A bad source,

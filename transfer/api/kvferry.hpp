@@ -210,6 +210,16 @@ class Grant : public detail::Owner<kvf_grant, kvf_grant_close> {
   kvf_token token_{};
 };
 
+class Prepared : public detail::Owner<kvf_prepared, kvf_prepared_release> {
+ public:
+  using Owner::Owner;
+
+  kvf_selection All() const { return {handle(), nullptr, KVF_ALL_SPANS}; }
+  kvf_selection Pick(std::span<const uint64_t> indices) const {
+    return {handle(), indices.data(), indices.size()};
+  }
+};
+
 class Peer : public detail::Owner<kvf_peer, kvf_peer_release> {
  public:
   using Owner::Owner;
@@ -228,6 +238,22 @@ class Peer : public detail::Owner<kvf_peer, kvf_peer_release> {
     args.destination = destination;
     args.notice = AsBytes(notice);
     return Write(args);
+  }
+  [[nodiscard]] Op WritePrepared(const kvf_token& token,
+                                 const kvf_selection& source,
+                                 const kvf_selection& destination,
+                                 std::string_view notice = {}) const {
+    auto args = KVF_INIT(kvf_write_args);
+    args.token = token;
+    args.prepared_source = source;
+    args.prepared_destination = destination;
+    args.notice = AsBytes(notice);
+    return Write(args);
+  }
+  [[nodiscard]] Prepared Prepare(std::span<const kvf_span> spans) const {
+    kvf_prepared prepared{};
+    Check(kvf_peer_prepare(handle(), spans.data(), spans.size(), &prepared));
+    return Prepared(prepared);
   }
 };
 
@@ -263,6 +289,11 @@ class Agent : public detail::Owner<kvf_agent, kvf_agent_close> {
     kvf_region region{};
     Check(kvf_region_register(handle(), address, length, memory, &region));
     return Region(region);
+  }
+  [[nodiscard]] Prepared Prepare(std::span<const kvf_span> spans) const {
+    kvf_prepared prepared{};
+    Check(kvf_agent_prepare(handle(), spans.data(), spans.size(), &prepared));
+    return Prepared(prepared);
   }
   [[nodiscard]] Peer AddPeer(std::string_view info) const {
     kvf_peer peer{};

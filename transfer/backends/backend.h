@@ -68,6 +68,9 @@ struct BackendTraits {
   bool sending_is_the_limit = false;
   // One side dials the other's own port, and that carries both directions.
   bool uses_agents_port = false;
+  // Its wait_fd() may go in an epoll set. The kernel nests those only five
+  // deep.
+  bool wait_fd_may_be_nested = false;
 };
 
 // Part of registered memory.

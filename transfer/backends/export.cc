@@ -122,6 +122,7 @@ absl::StatusOr<Instance*> Open(const Config& config, Description& description) {
                  traits.shares_staging,
                  traits.sending_is_the_limit,
                  traits.uses_agents_port,
+                 traits.wait_fd_may_be_nested,
                  instance->backend->wait_fd()};
   return instance.release();
 }

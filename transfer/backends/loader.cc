@@ -72,9 +72,9 @@ class PluginBackend final : public Backend {
   }
 
   BackendTraits traits() const override {
-    return {description_.tag_bits, description_.max_message_bytes,
-            description_.shares_staging, description_.sending_is_the_limit,
-            description_.uses_agents_port};
+    return {description_.tag_bits,         description_.max_message_bytes,
+            description_.shares_staging,   description_.sending_is_the_limit,
+            description_.uses_agents_port, description_.wait_fd_may_be_nested};
   }
   std::string address() const override { return address_; }
   bool Reaches(std::string_view address) const override {

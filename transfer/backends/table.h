@@ -47,6 +47,7 @@ struct Description {
   bool shares_staging;
   bool sending_is_the_limit;
   bool uses_agents_port;
+  bool wait_fd_may_be_nested;
   int wait_fd;
 };
 

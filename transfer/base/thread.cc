@@ -1,5 +1,6 @@
 #include "transfer/base/thread.h"
 
+#include <cstdlib>
 #include <exception>
 #include <stdexcept>
 #include <string>
@@ -48,6 +49,9 @@ std::thread StartThread(const char* name, absl::AnyInvocable<void()> body) {
     return std::thread([name, body = std::move(body)]() mutable {
       pthread_setname_np(pthread_self(), name);
       PrepareToThrow();
+      // A thread's first allocation maps a heap for it, which takes room.
+      void* volatile first = std::malloc(1);
+      std::free(first);
       body();
     });
   } catch (const std::system_error&) {

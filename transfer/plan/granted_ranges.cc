@@ -63,7 +63,12 @@ bool GrantedRanges::Covers(uint64_t address, uint64_t length) const {
 }
 
 absl::Status GrantedRanges::CheckInside(const CopyList& list) const {
+  const Extent first = extents_.empty() ? Extent() : extents_.front();
   for (const Extent& extent : list.extents()) {
+    // Most grants are one piece, which needs no search.
+    if (extent.address >= first.address &&
+        extent.address + extent.length <= first.address + first.length)
+      continue;
     if (!Covers(extent.address, extent.length))
       return NotCovered(extent.address, extent.length);
   }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstring>
 #include <memory>
 #include <vector>
 
@@ -12,24 +14,45 @@ namespace {
 
 constexpr uint64_t kStridedWeight = 6;
 constexpr size_t kLongestVarint = 10;
+// The top bit of each byte of a varint says that another follows.
+constexpr uint64_t kMoreBits = 0x8080808080808080;
 constexpr size_t kShortestPackedStrided = 5;
 
 class Writer {
  public:
+  explicit Writer(size_t likely_bytes) : bytes_(likely_bytes, '\0') {}
+
   void Put(uint64_t value) {
-    if (bytes_.size() - used_ < kLongestVarint)
-      bytes_.resize(2 * bytes_.size() + 64);
-    char* out = bytes_.data() + used_;
+    char* out = Room();
     for (; value >= 0x80; value >>= 7) *out++ = static_cast<char>(value | 0x80);
     *out++ = static_cast<char>(value);
     used_ = out - bytes_.data();
   }
+
+  // The same, with no branch on a length that the processor cannot predict.
+  void PutErratic(uint64_t value) {
+    if (value >> 56 != 0) return Put(value);
+    const int length = (static_cast<int>(std::bit_width(value | 1)) + 6) / 7;
+    value = (value & 0x000000000fffffff) | (value & 0x00fffffff0000000) << 4;
+    value = (value & 0x00003fff00003fff) | (value & 0x0fffc0000fffc000) << 2;
+    value = (value & 0x007f007f007f007f) | (value & 0x3f803f803f803f80) << 1;
+    value |= kMoreBits & ((uint64_t{1} << 8 * (length - 1)) - 1);
+    std::memcpy(Room(), &value, sizeof value);
+    used_ += length;
+  }
+
   std::string Finish() && {
     bytes_.resize(used_);
     return std::move(bytes_);
   }
 
  private:
+  char* Room() {
+    if (bytes_.size() - used_ < kLongestVarint) [[unlikely]]
+      bytes_.resize(2 * bytes_.size() + 64);
+    return bytes_.data() + used_;
+  }
+
   std::string bytes_;
   size_t used_ = 0;
 };
@@ -39,7 +62,7 @@ class Reader {
  public:
   explicit Reader(std::string_view bytes) : bytes_(bytes) {}
 
-  uint64_t Get() {
+  [[gnu::always_inline]] uint64_t Get() {
     uint64_t value = 0;
     for (int shift = 0; shift < 64 && !bytes_.empty(); shift += 7) {
       const auto byte = static_cast<uint8_t>(bytes_.front());
@@ -49,6 +72,21 @@ class Reader {
     }
     return Fail();
   }
+  // The same, with no branch on a length that the processor cannot predict.
+  [[gnu::always_inline]] uint64_t GetErratic() {
+    uint64_t word = kMoreBits;
+    if (bytes_.size() >= sizeof word)
+      std::memcpy(&word, bytes_.data(), sizeof word);
+    const uint64_t ends = ~word & kMoreBits;
+    if (ends == 0) [[unlikely]]
+      return Get();
+    bytes_.remove_prefix(std::countr_zero(ends) / 8 + 1);
+    word &= ends ^ (ends - 1);
+    word = (word & 0x007f007f007f007f) | (word & 0x7f007f007f007f00) >> 1;
+    word = (word & 0x00003fff00003fff) | (word & 0x3fff00003fff0000) >> 2;
+    return (word & 0x000000000fffffff) | (word & 0x0fffffff00000000) >> 4;
+  }
+
   uint64_t GetAtMost(uint64_t limit) {
     const uint64_t value = Get();
     return value <= limit ? value : Fail();
@@ -107,7 +145,7 @@ uint64_t PackSpans(std::span<const kvf_span> spans, Writer& out) {
     }
     out.Put(span.length << 1 | static_cast<uint64_t>(span.region != region));
     if (span.region != region) out.Put(region = span.region);
-    out.Put(span.offset);
+    out.PutErratic(span.offset);
   }
   return weight;
 }
@@ -127,7 +165,7 @@ kvf_strided ReadShape(Reader& in) {
 [[gnu::always_inline]] inline kvf_span ReadSpan(Reader& in, uint64_t& region) {
   const uint64_t head = in.Get();
   if ((head & 1) != 0) region = in.Get();
-  return {region, in.Get(), head >> 1};
+  return {region, in.GetErratic(), head >> 1};
 }
 
 }  // namespace
@@ -155,7 +193,7 @@ uint64_t DecodedBytesBound(uint64_t packed_bytes, uint64_t weight) {
 }
 
 PackedList Pack(const kvf_list& list) {
-  Writer out;
+  Writer out(8 * list.span_count + 2 * kLongestVarint);
   uint64_t weight = PackStrided({list.strided, list.strided_count}, out);
   weight += PackSpans({list.spans, list.span_count}, out);
   return {std::move(out).Finish(), weight};

@@ -116,7 +116,7 @@ void EncodeControl(const Control& control, TransferId transfer,
 
 absl::StatusOr<Control> DecodeControl(const wire::Control& in,
                                       TransferId transfer,
-                                      std::string_view payload) {
+                                      SharedBytes payload) {
   Control control{.retry = in.retry(),
                   .payload_bytes = in.payload_bytes(),
                   .chunk_bytes = in.chunk_bytes(),
@@ -152,13 +152,13 @@ absl::StatusOr<Control> DecodeControl(const wire::Control& in,
       !holds(control.header, control.header_bytes())) {
     return Malformed("a header of another size than announced");
   }
-  if (!payload.empty()) {
-    if (!holds(payload, control.payload_bytes) ||
+  if (payload) {
+    if (!holds(payload.view(), control.payload_bytes) ||
         control.payload_bytes > control.chunk_bytes ||
         control.streamed_header_bytes() > 0) {
       return Malformed("a payload that cannot ride with CONTROL");
     }
-    control.payload = std::make_shared<std::string>(payload);
+    control.payload = std::move(payload);
   }
   return control;
 }
@@ -205,10 +205,10 @@ void EncodeBody(const Envelope& envelope, wire::Envelope& out) {
 }
 
 absl::StatusOr<MessageBody> DecodeBody(const wire::Envelope& in,
-                                       std::string_view payload) {
+                                       SharedBytes payload) {
   switch (in.body_case()) {
     case wire::Envelope::kControl:
-      return DecodeControl(in.control(), in.transfer(), payload);
+      return DecodeControl(in.control(), in.transfer(), std::move(payload));
     case wire::Envelope::kReady: {
       Ready ready;
       if (in.ready().has_refusal())
@@ -323,9 +323,8 @@ absl::StatusOr<size_t> EncodeFrame(const Envelope& envelope,
   EncodeBody(envelope, message);
 
   const auto* control = std::get_if<Control>(&envelope.body);
-  const std::string_view payload = control != nullptr && control->payload
-                                       ? std::string_view(*control->payload)
-                                       : "";
+  const std::string_view payload =
+      control != nullptr ? control->payload.view() : "";
   const size_t envelope_bytes = message.ByteSizeLong();
   const size_t total = FrameBytes(envelope_bytes, payload.size());
   if (total > out.size()) {
@@ -355,8 +354,9 @@ std::span<const std::byte> TakeFrame(std::span<const std::byte>& bundle) {
   return frame;
 }
 
-absl::StatusOr<Envelope> DecodeFrame(std::span<const std::byte> frame,
-                                     const Authenticator& authenticator) {
+absl::StatusOr<Envelope> DecodeFrame(
+    std::span<const std::byte> frame, const Authenticator& authenticator,
+    const std::shared_ptr<const void>& keeper) {
   FrameHead head{};
   if (frame.size() < sizeof head) return Malformed("too short");
   std::memcpy(&head, frame.data(), sizeof head);
@@ -383,9 +383,12 @@ absl::StatusOr<Envelope> DecodeFrame(std::span<const std::byte> frame,
   if (!in.ParseFromString(body)) return Malformed("not protobuf");
   if (in.generation() > kMaxGeneration)
     return Malformed("a generation out of range");
-  KVF_ASSIGN_OR_RETURN(
-      MessageBody decoded,
-      DecodeBody(in, rest.substr(head.envelope_bytes, head.payload_bytes)));
+  SharedBytes payload;
+  if (const auto bytes = rest.substr(head.envelope_bytes, head.payload_bytes);
+      !bytes.empty())
+    payload =
+        keeper ? SharedBytes(keeper, bytes) : SharedBytes(std::string(bytes));
+  KVF_ASSIGN_OR_RETURN(MessageBody decoded, DecodeBody(in, std::move(payload)));
   return Envelope{in.source(),   in.target(),     in.generation(),
                   in.transfer(), in.hello(),      std::move(decoded),
                   in.rail(),     in.can_encrypt()};

@@ -34,8 +34,10 @@ absl::StatusOr<size_t> EncodeFrame(const Envelope& envelope,
 // Takes the first frame off a bundle, or all of it if that makes no sense.
 std::span<const std::byte> TakeFrame(std::span<const std::byte>& bundle);
 // Checks the version, the signature, and that the fields agree with each other.
-absl::StatusOr<Envelope> DecodeFrame(std::span<const std::byte> frame,
-                                     const Authenticator& authenticator);
+// A payload is copied, unless there is a `keeper` that holds the frame.
+absl::StatusOr<Envelope> DecodeFrame(
+    std::span<const std::byte> frame, const Authenticator& authenticator,
+    const std::shared_ptr<const void>& keeper = nullptr);
 
 }  // namespace kvf
 

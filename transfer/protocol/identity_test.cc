@@ -38,7 +38,7 @@ Control Riding() {
           .destination_bytes = 2,
           .notice_bytes = 1,
           .header = "kv!",
-          .payload = std::make_shared<std::string>("bytes")};
+          .payload = SharedBytes("bytes")};
 }
 
 TEST(Frame, CarriesAControlAndItsPayload) {
@@ -51,7 +51,7 @@ TEST(Frame, CarriesAControlAndItsPayload) {
   EXPECT_EQ(control.token, Riding().token);
   EXPECT_EQ(control.timeout, seconds(7));
   EXPECT_EQ(control.header, "kv!");
-  EXPECT_EQ(*control.payload, "bytes");
+  EXPECT_EQ(control.payload.view(), "bytes");
 }
 
 TEST(Frame, IsRefusedUnderAnotherSecretOrWithAnyByteChanged) {

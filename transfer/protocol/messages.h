@@ -44,6 +44,27 @@ enum class Retirement : uint8_t {
 // All its other earlier writes are over, and must land no more.
 using LiveTransfers = std::vector<TransferId>;
 
+// Bytes that are handed on without a copy.
+class SharedBytes {
+ public:
+  SharedBytes() = default;
+  SharedBytes(const std::shared_ptr<const void>& keeper, std::string_view bytes)
+      : data_(keeper, bytes.data()), size_(bytes.size()) {}
+  explicit SharedBytes(std::string bytes) {
+    const auto kept = std::make_shared<const std::string>(std::move(bytes));
+    *this = {kept, *kept};
+  }
+
+  explicit operator bool() const { return data_ != nullptr; }
+  const std::shared_ptr<const char>& data() const { return data_; }
+  size_t size() const { return size_; }
+  std::string_view view() const { return {data_.get(), size_}; }
+
+ private:
+  std::shared_ptr<const char> data_;
+  size_t size_ = 0;
+};
+
 struct Control {
   LiveTransfers live;
   bool retry = false;  // An earlier attempt went over a connection that broke.
@@ -65,7 +86,7 @@ struct Control {
 
   bool checksum = false;
   // Set if the whole payload rides along, in place of the only chunk.
-  std::shared_ptr<const std::string> payload;
+  SharedBytes payload;
   uint64_t payload_checksum = 0;
   // So are the header and the payload, here or in chunks.
   bool encrypted = false;

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import time
 from multiprocessing.connection import Connection
 from typing import TypeVar, cast
 
@@ -42,14 +43,21 @@ class Endpoint:
     Attributes:
         leads: Nothing moves until this side acts, so the clock starts here.
         polls: The library advances only while it is called.
+        contiguous: It is given as many bytes in one piece, in place of the spans.
+        arrivals: At the receiver, when it knew of each of a transfer's concurrent requests.
     """
 
     leads: bool
     polls = False
+    contiguous = False
 
     def __init__(self, side: Side) -> None:
         self.side = side
         self.leads = side.sends
+        self.arrivals: list[float] = []
+
+    def note_arrival(self) -> None:
+        self.arrivals.append(time.monotonic())
 
     def prepare(self, transfer: Transfer) -> None:
         """Untimed: puts the lists in the form that the library's API takes."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 import kvferry
+import numpy as np
 
 from ..workloads import DECODE_RANKS, HEADS, PREFILL_RANKS, HeadSplit, Request, Transfer
 from . import Endpoint, Side
@@ -27,7 +28,8 @@ def _succeed(op: kvferry.Op) -> None:
 class _Writes(Endpoint):
     def __init__(self, side: Side, options: dict[str, str]) -> None:
         super().__init__(side)
-        self._agent = kvferry.Agent(**options)
+        self._prepares = options.get("lists") == "prepared"
+        self._agent = kvferry.Agent(backend=options["backend"])
         self._region = self._agent.register(side.pool.bytes)
         self._grant = self._agent.grant(self._region)
         ours = self._agent.info, self._region.id, self._grant.token
@@ -35,19 +37,29 @@ class _Writes(Endpoint):
         self._peer = self._agent.add_peer(info)
 
     def prepare(self, transfer: Transfer) -> None:
-        if self.side.sends:
-            self._source = self._region.spans(transfer.source, transfer.length)
-            self._landing = kvferry.spans(self._their_region, transfer.destination, transfer.length)
-        else:
-            self._op = self._grant.expect()
+        self._ops = []
+        if not self.side.sends:
+            self._ops = [self._grant.expect() for _ in range(transfer.concurrent)]
+            return
+        source = self._region.spans(transfer.source, transfer.length)
+        landing = kvferry.spans(self._their_region, transfer.destination, transfer.length)
+        self._lists = list(
+            zip(*(np.split(it, transfer.concurrent) for it in (source, landing)), strict=True)
+        )
+        if self._prepares:
+            self._lists = [(self._agent.prepare(source), self._peer.prepare(landing))]
 
     def move(self) -> None:
         if self.side.sends:
-            self._op = self._peer.write(self._token, self._source, self._landing, notice=b"landed")
-        _succeed(self._op)
+            for source, landing in self._lists:
+                self._ops.append(self._peer.write(self._token, source, landing, notice=b"landed"))
+        for op in self._ops:
+            _succeed(op)
+            if len(self._ops) > 1:
+                self.note_arrival()
 
     def release(self) -> None:
-        self._op.close()
+        self._ops.clear()
 
 
 class _Sessions(Endpoint):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import uuid
+from typing import Any
 
 import nixl_cu12 as nixl
 import numpy as np
@@ -24,7 +25,7 @@ def connect(side: Side, options: dict[str, str], cache: HeadSplit | None) -> End
     return _Nixl(side, options)
 
 
-def _rows(base: int, offsets: Words, length: int) -> Words:
+def rows(base: int, offsets: Words, length: int) -> Words:
     """Rows of (address, length, device), which NIXL takes without a Python loop."""
     rows = np.zeros((len(offsets), 3), np.uint64)
     rows[:, 0] = addresses(base, offsets)
@@ -32,54 +33,70 @@ def _rows(base: int, offsets: Words, length: int) -> Words:
     return rows
 
 
-class _Nixl(Endpoint):
+class NixlEndpoint(Endpoint):
+    """An agent that has `size` bytes at `base` registered, and knows the other side's."""
+
     polls = True
 
-    def __init__(self, side: Side, options: dict[str, str]) -> None:
+    def __init__(self, side: Side, options: dict[str, str], base: int, size: int) -> None:
         super().__init__(side)
-        parameters = dict(options)
-        self._operation = parameters.pop("operation")
-        self.leads = side.sends == (self._operation == "WRITE")
+        self.operation = options["operation"]
         config = nixl.nixl_agent_config(enable_prog_thread=False, backends=[])
-        self._agent = nixl.nixl_agent(uuid.uuid4().hex, config)
-        self._agent.create_backend("UCX", parameters)
-        self._agent.register_memory([(side.pool.address, side.pool.size, 0, "")], "DRAM")
-        metadata, self._their_base = side.exchange(
-            (self._agent.get_agent_metadata(), side.pool.address)
-        )
-        self._peer = self._agent.add_remote_agent(metadata)
+        self.agent = nixl.nixl_agent(uuid.uuid4().hex, config)
+        self.agent.create_backend("UCX", {k: v for k, v in options.items() if k.startswith("ucx_")})
+        self.agent.register_memory([(base, size, 0, "")], "DRAM")
+        metadata, self.their_base = side.exchange((self.agent.get_agent_metadata(), base))
+        self.peer = self.agent.add_remote_agent(metadata)
+
+    def request(self, ours: Words, theirs: Words, notice: bytes) -> Any:
+        lists = self.agent.get_xfer_descs(ours, "DRAM"), self.agent.get_xfer_descs(theirs, "DRAM")
+        return self.agent.initialize_xfer(self.operation, *lists, self.peer, notice)
+
+    def finish(self, request: Any, state: str) -> None:
+        while state == "PROC":
+            state = self.agent.check_xfer_state(request)
+        if state != "DONE":
+            raise RuntimeError("the transfer failed")
+
+
+class _Nixl(NixlEndpoint):
+    def __init__(self, side: Side, options: dict[str, str]) -> None:
+        super().__init__(side, options, side.pool.address, side.pool.size)
+        self.leads = side.sends == (self.operation == "WRITE")
+        # A reader knows by itself, and need not tell the sender first.
+        self._notice = b"landed" if side.sends else b""
 
     def prepare(self, transfer: Transfer) -> None:
-        if self.leads:
-            ours, theirs = self.side.offsets(transfer)
-            self._ours = _rows(self.side.pool.address, ours, transfer.length)
-            self._theirs = _rows(self._their_base, theirs, transfer.length)
+        ours, theirs = self.side.offsets(transfer)
+        both = (
+            rows(self.side.pool.address, ours, transfer.length),
+            rows(self.their_base, theirs, transfer.length),
+        )
+        self._lists = list(zip(*(np.split(it, transfer.concurrent) for it in both), strict=True))
+        self._requests: list[Any] = []
 
     def build(self) -> None:
         if self.leads:
-            # A reader knows by itself, and need not tell the sender first.
-            self._request = self._agent.initialize_xfer(
-                self._operation,
-                self._agent.get_xfer_descs(self._ours, "DRAM"),
-                self._agent.get_xfer_descs(self._theirs, "DRAM"),
-                self._peer,
-                b"landed" if self.side.sends else b"",
-            )
+            self._requests.append(self.request(*self._lists[0], self._notice))
 
     def move(self) -> None:
         if self.leads:
-            state = self._agent.transfer(self._request)
-            while state == "PROC":
-                state = self._agent.check_xfer_state(self._request)
-            if state != "DONE":
-                raise RuntimeError("the transfer failed")
+            states = [self.agent.transfer(self._requests[0])]
+            for lists in self._lists[1:]:
+                self._requests.append(self.request(*lists, self._notice))
+                states.append(self.agent.transfer(self._requests[-1]))
+            for request, state in zip(self._requests, states, strict=True):
+                self.finish(request, state)
+                self.note_arrival()
         elif not self.side.sends:
-            while not self._agent.get_new_notifs():
-                pass
+            while len(self.arrivals) < len(self._lists):
+                for notices in self.agent.get_new_notifs().values():
+                    for _ in notices:
+                        self.note_arrival()
 
     def progress(self) -> None:
-        self._agent.get_new_notifs()
+        self.agent.get_new_notifs()
 
     def release(self) -> None:
-        if self.leads:
-            self._request.release()
+        for request in self._requests:
+            request.release()

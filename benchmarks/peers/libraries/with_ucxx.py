@@ -47,6 +47,7 @@ class _Ucxx(Endpoint):
         memory, length = self.side.pool.bytes, transfer.length
         ours, _ = self.side.offsets(transfer)
         self._spans = [_Array(memory[start : start + length]) for start in ours.tolist()]
+        self._finished, self._each = 0, len(ours) // transfer.concurrent
 
     def move(self) -> None:
         post, tag = self._post, self._tag
@@ -62,6 +63,9 @@ class _Ucxx(Endpoint):
         while not request.completed:
             self._worker.progress_once()
         request.check_error()
+        self._finished += 1
+        if self._finished % self._each == 0:
+            self.note_arrival()
 
     def progress(self) -> None:
         self._worker.progress_once()

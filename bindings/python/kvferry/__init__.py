@@ -10,6 +10,7 @@ from ._library import prefix, version
 from ._log import set_log_level
 from ._op import Op
 from ._ports import options_for_rank
+from ._prepared import Prepared, Selection
 from ._queue import Queue
 from ._ready import Ready
 from ._result import Result, Stats, Timings, consensus
@@ -30,10 +31,12 @@ __all__ = [
     "KvCache",
     "Op",
     "Peer",
+    "Prepared",
     "Queue",
     "Ready",
     "Region",
     "Result",
+    "Selection",
     "Session",
     "SessionTable",
     "Stats",

@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-import ctypes
 import dataclasses
 import math
 
 import numpy.typing as npt
 
-from . import _abi as abi
-from . import _arguments, _descriptors, _log, _ready, _tensors
+from . import _arguments, _core, _descriptors, _log, _prepared, _ready, _tensors
 from ._arguments import Buffer, OptionValue, Priority, blob, unsigned
-from ._descriptors import DescriptorList, Descriptors, Spans
+from ._core import Handle
+from ._descriptors import Descriptors, Spans
 from ._drain import wait_until_drained
 from ._errors import Error
-from ._handle import Closeable, Handle
-from ._library import library
+from ._handle import Closeable
 from ._op import Op
+from ._prepared import Prepared, Selection
 from ._ready import ReadyLike
-from ._result import Stats, read_metrics, read_stats
+from ._result import Stats
 from ._tensors import Tensor
 from ._view import Place
 
@@ -39,17 +38,17 @@ class Agent(Closeable):
 
     def __init__(self, **options: OptionValue) -> None:
         _log.connect()
-        self._handle = Handle("agent", library().kvf_agent_close, close_at_exit=True)
+        self._handle = _core.agent_open(_arguments.options(options))
         # Descriptors name regions by number alone, so the agent is what keeps them.
         self._regions: dict[int, _Registration] = {}
-        library().kvf_agent_open(*_arguments.options(options), self._handle.raw)
-        self._info = self._read_info()
+        self._has_had_cuda = False
+        self._info = _core.agent_info(self._handle)
 
     @property
     def info(self) -> bytes:
         """What another agent needs for `add_peer`. It changes when the secret is rotated."""
         with contextlib.suppress(Error):  # Once closed, it keeps the last that was read.
-            self._info = self._read_info()
+            self._info = _core.agent_info(self._handle)
         return self._info
 
     def register(self, memory: Tensor) -> Region:
@@ -84,24 +83,26 @@ class Agent(Closeable):
 
     def grant(self, spans: Descriptors, *, ready: ReadyLike = None) -> Grant:
         """Lets whoever has the grant's token write inside `spans`, until it closes."""
-        allowed = DescriptorList("spans", spans)
-        if allowed.strided:
-            raise Error("a grant is made of spans, not strided descriptors")
+        allowed = _descriptors.to_spans("a grant", spans)
         for region, registration in self._regions.copy().items():
-            if not registration.writable and region in allowed.spans[:, 0]:
+            if not registration.writable and region in allowed[:, 0]:
                 raise Error(f"region {region} is read-only, so it cannot be granted")
-        return Grant(self, allowed, ready)
+        return Grant(self, _core.List(allowed, []), ready)
+
+    def prepare(self, spans: Descriptors) -> Prepared:
+        """Checks spans of this agent's regions once, for writes to take as their source."""
+        return Prepared(self, _core.agent_prepare, spans)
 
     def drain(self, timeout: float | None = None) -> bool:
         """As `Transceiver.drain`, for writes in both directions."""
-        return wait_until_drained(library().kvf_agent_drain, self._handle, timeout)
+        return wait_until_drained(_core.agent_drain, self._handle, timeout)
 
     def stats(self) -> Stats:
-        return read_stats(library().kvf_agent_stats, self._handle.id)
+        return Stats(*_core.agent_stats(self._handle))
 
     def metrics(self) -> str:
         """The metrics of docs/operating.md, in Prometheus's text format."""
-        return read_metrics(library().kvf_agent_metrics, self._handle.id)
+        return _core.agent_metrics(self._handle)
 
     def close(self) -> None:
         super().close()
@@ -109,16 +110,11 @@ class Agent(Closeable):
             registration.handle.close()
         self._regions.clear()
 
-    def _read_info(self) -> bytes:
-        self._handle.check_open()  # In a forked child, the lock may be held for good.
-        info = abi.Bytes()
-        with self._handle.lock:  # A close frees what `info` points at.
-            library().kvf_agent_info(self._handle.id, info)
-            return info.copy()
-
-    def _place_of(self, descriptors: DescriptorList) -> Place:
-        registration = self._regions.get(descriptors.first_region)
-        return registration.place if registration else Place()
+    def _readiness(self, ready: ReadyLike, memory: _core.List) -> tuple[int, int, object] | None:
+        if ready is None and not self._has_had_cuda:
+            return None
+        registration = self._regions.get(memory.first_region)
+        return _ready.resolve(ready, registration.place if registration else Place())
 
 
 class Region(Closeable, _descriptors.WholeRegion):
@@ -138,12 +134,10 @@ class Region(Closeable, _descriptors.WholeRegion):
         owner: object,
     ) -> None:
         self._agent = agent
-        self._handle = Handle("region", library().kvf_region_release, parent=agent._handle)
-        self._handle.held.append(owner)
-        library().kvf_region_register(
-            agent._handle.id, address, length, place.to_abi(), self._handle.raw
-        )
-        self.id, self.address, self.length = self._handle.raw.value, address, length
+        self._handle = _core.region_register(agent._handle, address, length, place.device, owner)
+        self.id, self.address, self.length = self._handle.id, address, length
+        if place.device is not None:
+            agent._has_had_cuda = True
         agent._regions[self.id] = _Registration(self._handle, place, writable)
 
     def spans(self, offsets: npt.ArrayLike, lengths: npt.ArrayLike) -> Spans:
@@ -162,33 +156,21 @@ class Grant(Closeable):
         token: 16 bytes, for the writer.
     """
 
-    def __init__(self, agent: Agent, allowed: DescriptorList, ready: ReadyLike) -> None:
+    def __init__(self, agent: Agent, allowed: _core.List, ready: ReadyLike) -> None:
         self._agent = agent
-        self._handle = Handle("grant", library().kvf_grant_close, parent=agent._handle)
-        token = abi.Token()
-        library().kvf_grant_open(
-            agent._handle.id,
-            _arguments.pointer(allowed.spans, abi.Span),
-            len(allowed.spans),
-            _ready.resolve(ready, agent._place_of(allowed), self._handle),
-            self._handle.raw,
-            token,
+        self._handle, self.token = _core.grant_open(
+            agent._handle, allowed, agent._readiness(ready, allowed)
         )
-        self.token = bytes(token)
 
     def bind(self, label: str | Buffer, destination: Descriptors) -> None:
         """Has writes that carry `label` land in `destination`."""
-        library().kvf_grant_bind(
-            self._handle.id,
-            _label(label),
-            DescriptorList("destination", destination).to_abi(),
+        _core.grant_bind(
+            self._handle, _label(label), _descriptors.to_list("destination", destination)
         )
 
     def expect(self, *, timeout: float | None = None) -> Op:
         """Succeeds with the oldest unclaimed write that had a notice, as its `aux`."""
-        op = Op("arrival", self)
-        library().kvf_grant_expect(self._handle.id, _arguments.timeout(timeout), op._handle.raw)
-        return op
+        return Op(_core.grant_expect(self._handle, _arguments.timeout(timeout)), self)
 
 
 class Peer(Closeable):
@@ -196,14 +178,17 @@ class Peer(Closeable):
 
     def __init__(self, agent: Agent, info: Buffer) -> None:
         self._agent = agent
-        self._handle = Handle("peer", library().kvf_peer_release, parent=agent._handle)
-        library().kvf_peer_add(agent._handle.id, blob("info", info), self._handle.raw)
+        self._handle = _core.peer_add(agent._handle, blob("info", info))
+
+    def prepare(self, spans: Descriptors) -> Prepared:
+        """Plans spans of the peer's regions once, for writes to take as their destination."""
+        return Prepared(self, _core.peer_prepare, spans)
 
     def write(
         self,
         token: Buffer,
-        source: Descriptors,
-        destination: Descriptors = (),
+        source: Descriptors | Prepared | Selection,
+        destination: Descriptors | Prepared | Selection = (),
         *,
         label: str | Buffer = b"",
         notice: Buffer = b"",
@@ -220,30 +205,22 @@ class Peer(Closeable):
             label: Instead of `destination`: see `Grant.bind`.
             notice: Up to 1 MiB: see `Grant.expect`.
         """
-        op = Op("write", self)
-        sources = DescriptorList("source", source)
-        arguments = abi.WriteArgs(
-            token=_token(token),
-            source=sources.to_abi(),
-            destination=DescriptorList("destination", destination).to_abi(),
-            label=_label(label),
-            notice=blob("notice", notice),
-            ready=_ready.resolve(ready, self._agent._place_of(sources), op._handle),
-            timeout=_arguments.timeout(timeout),
-            priority=_arguments.priority(priority),
-            bytes_per_second=_arguments.rate(bytes_per_second),
+        # A call costs a hundredth of a small write, so the usual arguments need none.
+        sources = _core.list_of_spans(source) or _prepared.to_list("source", source)
+        handle = _core.write(
+            self._handle,
+            token if type(token) is bytes else blob("token", token),
+            sources,
+            _core.list_of_spans(destination) or _prepared.to_list("destination", destination),
+            label if type(label) is bytes else _label(label),
+            notice if type(notice) is bytes else blob("notice", notice),
+            self._agent._readiness(ready, sources),
+            0.0 if timeout is None else _arguments.timeout(timeout),
+            _arguments.priority(priority),
+            0 if bytes_per_second is None else _arguments.rate(bytes_per_second),
         )
-        library().kvf_write(self._handle.id, arguments, op._handle.raw)
-        return op
+        return Op(handle, self)
 
 
-def _label(label: str | Buffer) -> abi.Bytes:
-    encoded = _arguments.text("label", label) if isinstance(label, str) else label
-    return blob("label", encoded)
-
-
-def _token(token: Buffer) -> abi.Token:
-    data = token if isinstance(token, bytes) else blob("token", token).copy()
-    if len(data) != ctypes.sizeof(abi.Token):
-        raise Error(f"a token has {ctypes.sizeof(abi.Token)} bytes, not {len(data)}")
-    return abi.Token.from_buffer_copy(data)
+def _label(label: str | Buffer) -> bytes:
+    return _arguments.text("label", label) if isinstance(label, str) else blob("label", label)

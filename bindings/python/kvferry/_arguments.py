@@ -1,8 +1,7 @@
-"""Turns Python values into C ones. ctypes alone would wrap or cut bad ones silently."""
+"""Checks arguments, with errors that name them, and puts them as the extension takes them."""
 
 from __future__ import annotations
 
-import ctypes
 import datetime
 import numbers
 import operator
@@ -13,7 +12,6 @@ from typing import Any, Literal, SupportsIndex, TypeAlias
 import numpy as np
 import numpy.typing as npt
 
-from . import _abi as abi
 from ._errors import Error
 
 Buffer: TypeAlias = bytes | bytearray | memoryview
@@ -22,7 +20,7 @@ OptionValue: TypeAlias = (
     str | bool | int | float | datetime.timedelta | os.PathLike[str] | Sequence[str] | None
 )
 
-_PRIORITIES = {"normal": abi.PRIORITY_NORMAL, "low": abi.PRIORITY_LOW}
+PRIORITIES = {"normal": 0, "low": -1}
 
 
 def wrong_type(name: str, wanted: str, value: object) -> Error:
@@ -62,12 +60,14 @@ def timeout(value: float | None) -> float:
 
 
 def priority(value: Priority) -> int:
-    if not isinstance(value, str) or value not in _PRIORITIES:
+    if not isinstance(value, str) or value not in PRIORITIES:
         raise Error(f'priority must be "normal" or "low", not {value!r}')
-    return _PRIORITIES[value]
+    return PRIORITIES[value]
 
 
 def rate(value: float | None) -> int:
+    if value is None:
+        return 0
     if isinstance(value, float) and np.isfinite(value):
         value = round(value)
     return optional_count("bytes_per_second", value, 64)  # type: ignore[arg-type]
@@ -84,15 +84,11 @@ def text(name: str, value: str) -> bytes:
         raise Error(f"{name} is not valid Unicode: {cause.reason}") from None
 
 
-def blob(name: str, value: Buffer) -> abi.Bytes:
-    if isinstance(value, bytes) and not value:
-        return abi.Bytes()
+def blob(name: str, value: Buffer) -> bytes:
     try:
-        data = value if isinstance(value, bytes) else memoryview(value).tobytes()
+        return value if type(value) is bytes else memoryview(value).tobytes()
     except (TypeError, ValueError):
         raise wrong_type(name, "bytes", value) from None
-    # The cast keeps `data` alive for as long as the struct is.
-    return abi.Bytes(ctypes.cast(ctypes.c_char_p(data), ctypes.c_void_p), len(data))
 
 
 def integers(name: str, values: npt.ArrayLike) -> npt.NDArray[Any]:
@@ -131,17 +127,6 @@ def flat(name: str, array: npt.NDArray[Any]) -> npt.NDArray[Any]:
     return array
 
 
-def pointer(array: npt.NDArray[Any], element: Any) -> Any:
-    """Points at a contiguous array. A struct that is given it keeps the array alive."""
-    first = element.from_address(array.ctypes.data)
-    first.owner = array
-    return ctypes.pointer(first)
-
-
-def array_of(element: Any, items: Sequence[object]) -> Any:
-    return (element * len(items))(*items)
-
-
 def _option_text(name: str, value: object) -> str:
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
@@ -158,14 +143,10 @@ def _option_text(name: str, value: object) -> str:
     raise wrong_type(f"option {name}", "a str, bool, number or list", value)
 
 
-def options(given: Mapping[str, OptionValue]) -> tuple[Any, int]:
-    """An array of options and its length. One that is None is left out."""
-    items = [
-        abi.Option(
-            text("an option's name", name),
-            text(f"option {name}", _option_text(name, value)),
-        )
+def options(given: Mapping[str, OptionValue]) -> list[tuple[bytes, bytes]]:
+    """One that is None is left out."""
+    return [
+        (text("an option's name", name), text(f"option {name}", _option_text(name, value)))
         for name, value in given.items()
         if value is not None
     ]
-    return array_of(abi.Option, items), len(items)

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import ctypes
 import dataclasses
 
-from . import _abi as abi
+from . import _core
 from ._errors import Code
-from ._library import decode, library
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,24 +30,5 @@ def backends(*, load: bool = True) -> list[Backend]:
 
     This loads their plugins and libraries for good, unless `load` is false.
     """
-    flags = 0 if load else abi.BACKENDS_NO_LOAD
-    count = ctypes.c_size_t()
-    library().kvf_backends(flags, None, 0, count)
-    listed = (abi.Backend * count.value)(*(abi.Backend() for _ in range(count.value)))
-    library().kvf_backends(flags, listed, len(listed), count)
-    return [
-        Backend(
-            name=decode(raw.name),
-            summary=decode(raw.summary),
-            reaches_other_hosts=bool(raw.reaches_other_hosts),
-            can_use_rdma=bool(raw.can_use_rdma),
-            loaded=bool(raw.loaded),
-            code=Code(raw.code),
-            message=decode(raw.message),
-            plugin_path=decode(raw.plugin_path),
-            library=decode(raw.library),
-            library_version=decode(raw.library_version),
-            library_path=decode(raw.library_path),
-        )
-        for raw in listed[: count.value]
-    ]
+    listed = [Backend(*members) for members in _core.backends(bool(load))]
+    return [dataclasses.replace(backend, code=Code(backend.code)) for backend in listed]

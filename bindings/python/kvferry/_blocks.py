@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Mapping, Sequence, Sized
-from ctypes import c_int64
 from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _abi as abi
 from . import _arguments
 from ._errors import Error
 
@@ -49,20 +47,20 @@ def _by_group(blocks: Any, names: list[str]) -> Sequence[GroupBlocks]:
     return lists
 
 
-def _to_abi(given: GroupBlocks, first_token: int) -> abi.Blocks:
+def _to_abi(given: GroupBlocks, first_token: int) -> tuple[npt.NDArray[Any], int, int]:
     blocks = given if isinstance(given, Blocks) else Blocks(given)
     ids = _arguments.flat("blocks", _arguments.integers("blocks", blocks.ids))
     if blocks.first_token is not None:
         first_token = blocks.first_token
-    return abi.Blocks(
-        ids=_arguments.pointer(_arguments.packed(ids, np.int64), c_int64),
-        count=len(ids),
-        first_token=_arguments.unsigned("first_token", first_token),
-        first_block=_arguments.unsigned("first_block", blocks.first_block),
+    return (
+        _arguments.packed(ids, np.int64),
+        _arguments.unsigned("first_token", first_token),
+        _arguments.unsigned("first_block", blocks.first_block),
     )
 
 
-def to_abi(blocks: RequestBlocks, names: list[str], first_token: int) -> Any:
-    """An array with one entry for each of the groups in `names`."""
-    lists = [_to_abi(given, first_token) for given in _by_group(blocks, names)]
-    return _arguments.array_of(abi.Blocks, lists)
+def to_abi(
+    blocks: RequestBlocks, names: list[str], first_token: int
+) -> list[tuple[npt.NDArray[Any], int, int]]:
+    """One entry for each of the groups in `names`."""
+    return [_to_abi(given, first_token) for given in _by_group(blocks, names)]

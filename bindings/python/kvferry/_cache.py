@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from ctypes import c_int64
-from typing import TypeAlias, TypeGuard
+from typing import Any, TypeAlias, TypeGuard
 
-from . import _abi as abi
 from . import _arguments, _tensors
-from ._arguments import array_of, optional_count, text, unsigned
+from ._arguments import optional_count, text, unsigned
 from ._errors import Error
 from ._tensors import Tensor
 from ._view import View
@@ -31,16 +29,14 @@ class _Part:
     axes: str
     view: View
 
-    def to_abi(self, first_layer: int) -> abi.Tensor:
-        view = self.view
-        return abi.Tensor(
-            data=view.address,
-            layer=unsigned("a layer's number", first_layer + self.layer, 32),
-            axes=text("axes", self.axes),
-            axis_count=len(view.shape),
-            extents=array_of(c_int64, view.shape),
+    def to_abi(self, first_layer: int) -> tuple[Any, ...]:
+        return (
+            self.view.address,
+            unsigned("a layer's number", first_layer + self.layer, 32),
+            text("axes", self.axes),
+            self.view.shape,
             # Only an axis of one element, whose stride is unused, can be reversed.
-            strides=array_of(c_int64, [abs(stride) for stride in view.strides]),
+            [abs(stride) for stride in self.view.strides],
         )
 
 
@@ -125,22 +121,18 @@ class Group:
             raise Error(f"group {name!r} has no layers")
         self._views = [part.view for part in self._parts]
         _only("a group's dtypes", (view.element_type for view in self._views))
-        self._members = {
-            "name": text("name", name),
-            "element_type": text("element_type", element_type or self._views[0].element_type),
-            "element_size": self._views[0].element_size,
-            "total_heads": optional_count("total_heads", total_heads, 32),
-            "has_first_head": first_head is not None,
-            "first_head": unsigned("first_head", first_head or 0, 32),
-        }
-
-    def _to_abi(self, first_layer: int) -> abi.Group:
-        tensors = [part.to_abi(0 if self._numbered else first_layer) for part in self._parts]
-        return abi.Group(
-            tensors=array_of(abi.Tensor, tensors),
-            tensor_count=len(tensors),
-            **self._members,
+        self._members = (
+            text("name", name),
+            text("element_type", element_type or self._views[0].element_type),
+            self._views[0].element_size,
+            optional_count("total_heads", total_heads, 32),
+            first_head is not None,
+            unsigned("first_head", first_head or 0, 32),
         )
+
+    def _to_abi(self, first_layer: int) -> tuple[Any, ...]:
+        tensors = [part.to_abi(0 if self._numbered else first_layer) for part in self._parts]
+        return tensors, *self._members
 
 
 class KvCache:
@@ -197,17 +189,14 @@ class KvCache:
         if first_layer is None and pp_rank != 0 and not numbered:
             raise Error(f"pipeline stage {pp_rank} needs first_layer")
         first = unsigned("first_layer", first_layer or 0, 32)
-        groups = [group._to_abi(first) for group in self.groups]
-        self._abi = abi.Cache(
-            groups=array_of(abi.Group, groups),
-            group_count=len(groups),
-            memory=self._place.to_abi(),
-            tp_rank=unsigned("tp_rank", tp_rank, 32),
-            tp_size=unsigned("tp_size", tp_size, 32, least=1),
-            pp_rank=unsigned("pp_rank", pp_rank, 32),
-            pp_size=unsigned("pp_size", pp_size, 32, least=1),
-            total_layers=optional_count("total_layers", total_layers, 32),
-            fingerprint=None if fingerprint is None else text("fingerprint", fingerprint),
+        self._abi_groups = [group._to_abi(first) for group in self.groups]
+        self._abi_rank = (
+            unsigned("tp_rank", tp_rank, 32),
+            unsigned("tp_size", tp_size, 32, least=1),
+            unsigned("pp_rank", pp_rank, 32),
+            unsigned("pp_size", pp_size, 32, least=1),
+            optional_count("total_layers", total_layers, 32),
+            None if fingerprint is None else text("fingerprint", fingerprint),
         )
 
 

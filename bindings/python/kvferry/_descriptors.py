@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
-from ctypes import c_uint64
-from typing import Any, SupportsIndex, TypeAlias, cast
+from typing import Any, SupportsIndex, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _abi as abi
-from . import _arguments
-from ._arguments import flat, pointer, unsigned, words
+from . import _core
+from ._arguments import flat, unsigned, words
 from ._errors import Error
-from ._library import library
+
+MAX_DIMS = 6
 
 # A row of (region id, offset, length) for each span.
 Spans: TypeAlias = npt.NDArray[np.uint64]
@@ -73,14 +72,13 @@ def spans_from_addresses(
     """Spans from addresses in the space of the region's owner, as NIXL has them."""
     starts = flat("addresses", words("addresses", addresses))
     rows = np.empty((len(starts), 3), np.uint64)
-    library().kvf_spans_from_addresses(
+    _core.spans_from_addresses(
         unsigned("region", region),
         unsigned("region_address", region_address),
         unsigned("region_length", region_length),
-        pointer(starts, c_uint64),
-        pointer(np.ascontiguousarray(_one_each(lengths, len(starts))), c_uint64),
-        len(starts),
-        pointer(rows, abi.Span),
+        starts,
+        np.ascontiguousarray(_one_each(lengths, len(starts))),
+        rows,
     )
     return rows
 
@@ -92,17 +90,6 @@ def _one_each(lengths: npt.ArrayLike, count: int) -> npt.NDArray[np.uint64]:
     return np.broadcast_to(sizes, (count,))
 
 
-def _are_packed_spans(value: Any) -> bool:
-    """Whether it is what `spans` returns, and so needs no converting."""
-    return (
-        type(value) is np.ndarray
-        and value.shape[1:] == (3,)
-        and value.dtype == np.uint64
-        and value.flags.c_contiguous
-        and value.flags.aligned
-    )
-
-
 def _rows(name: str, part: Any) -> Spans:
     if isinstance(part, WholeRegion):
         return spans(part.id, 0, part.length)
@@ -112,58 +99,46 @@ def _rows(name: str, part: Any) -> Spans:
     return rows.reshape(-1, 3)
 
 
-def _strided(given: Strided, converted: dict[int, Any]) -> abi.Strided:
+def _strided(given: Strided, converted: dict[int, Any]) -> tuple[int, int, Spans, int, Spans]:
     if id(given.offsets) not in converted:
         converted[id(given.offsets)] = flat("offsets", words("offsets", given.offsets))
     offsets = converted[id(given.offsets)]
     dims = words("dims", given.dims)
-    if dims.size > 0 and (dims.shape[1:] != (2,) or len(dims) > abi.MAX_DIMS):
-        raise Error(f"dims must be up to {abi.MAX_DIMS} (count, stride) pairs")
-    return abi.Strided(
-        region=unsigned("region", given.region),
-        base=unsigned("base", given.base),
-        offsets=pointer(offsets, c_uint64),
-        offset_count=len(offsets),
-        run=unsigned("run", given.run),
-        dim_count=len(dims),
-        dims=tuple(map(tuple, dims.tolist())),
-    )
+    if dims.size > 0 and (dims.shape[1:] != (2,) or len(dims) > MAX_DIMS):
+        raise Error(f"dims must be up to {MAX_DIMS} (count, stride) pairs")
+    region, base = unsigned("region", given.region), unsigned("base", given.base)
+    return region, base, offsets, unsigned("run", given.run), dims
 
 
 def _is_part(value: object) -> bool:
     return isinstance(value, WholeRegion | Strided) or getattr(value, "ndim", 0) == 2
 
 
-class DescriptorList:
+def _convert(
+    name: str, given: Descriptors
+) -> tuple[Spans, list[tuple[int, int, Spans, int, Spans]]]:
+    several = isinstance(given, list | tuple) and given and _is_part(given[0])
+    parts: Any = given if several else [given]
+    arrays: list[Spans] = []
+    strided = []
+    converted: dict[int, Any] = {}
+    for part in parts:
+        if isinstance(part, Strided):
+            strided.append(_strided(part, converted))
+        elif strided:
+            raise Error(f"in {name}, spans must come before strided descriptors")
+        else:
+            arrays.append(_rows(name, part))
+    return arrays[0] if len(arrays) == 1 else np.concatenate([_rows(name, []), *arrays]), strided
+
+
+def to_list(name: str, given: Descriptors) -> _core.List:
     """One side's bytes in the ABI's order: spans, then strided descriptors."""
+    return _core.List(*_convert(name, given))
 
-    def __init__(self, name: str, given: Descriptors) -> None:
-        self.strided: list[abi.Strided] = []
-        self.spans: Spans = (
-            cast(Spans, given) if _are_packed_spans(given) else self._convert(name, given)
-        )
 
-    def _convert(self, name: str, given: Descriptors) -> Spans:
-        several = isinstance(given, list | tuple) and given and _is_part(given[0])
-        parts: Any = given if several else [given]
-        arrays: list[Spans] = []
-        converted: dict[int, Any] = {}
-        for part in parts:
-            if isinstance(part, Strided):
-                self.strided.append(_strided(part, converted))
-            elif self.strided:
-                raise Error(f"in {name}, spans must come before strided descriptors")
-            else:
-                arrays.append(_rows(name, part))
-        return arrays[0] if len(arrays) == 1 else np.concatenate([_rows(name, []), *arrays])
-
-    @property
-    def first_region(self) -> int:
-        """Its id, or 0 for an empty list."""
-        if len(self.spans) > 0:
-            return int(self.spans[0, 0])
-        return int(self.strided[0].region) if self.strided else 0
-
-    def to_abi(self) -> abi.List:
-        strided = _arguments.array_of(abi.Strided, self.strided) if self.strided else None
-        return abi.List(pointer(self.spans, abi.Span), len(self.spans), strided, len(self.strided))
+def to_spans(what: str, given: Descriptors) -> Spans:
+    rows, strided = _convert("spans", given)
+    if strided:
+        raise Error(f"{what} is made of spans, not strided descriptors")
+    return rows

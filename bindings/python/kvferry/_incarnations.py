@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from ._arguments import unsigned, wrong_type
+from ._core import Handle
 from ._errors import Error
-from ._handle import Handle
 
 # The number, or a ticket's text for it. 0 means any.
 Incarnation: TypeAlias = int | str

@@ -5,34 +5,29 @@ from __future__ import annotations
 import bisect
 import logging
 
-from . import _abi as abi
-from ._library import decode, library
+from . import _core
 
 _LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING, logging.ERROR)
 _logger = logging.getLogger("kvferry")
 _exiting = False
 
 
-def _forward(_context: int | None, level: int, line: bytes) -> None:
-    _logger.log(_LEVELS[min(level, len(_LEVELS) - 1)], "%s", decode(line))
-
-
-_callback = abi.LogCallback(_forward)
+def _forward(level: int, line: str) -> None:
+    _logger.log(_LEVELS[min(level, len(_LEVELS) - 1)], "%s", line)
 
 
 def connect() -> None:
     """Has the library produce the lines that the logger now wants, and no others."""
     if not _exiting:
         least = bisect.bisect_left(_LEVELS, _logger.getEffectiveLevel())
-        library().kvf_log_configure(least, _callback, None)
+        _core.log_configure(least, _forward)
 
 
 def disconnect() -> None:
     """Ends the calls into Python, which would crash an interpreter that is gone."""
     global _exiting
     _exiting = True
-    if library.cache_info().currsize > 0:
-        library().kvf_log_configure(len(_LEVELS), abi.LogCallback(), None)
+    _core.log_configure(len(_LEVELS), None)
 
 
 def set_log_level(level: int | str) -> None:

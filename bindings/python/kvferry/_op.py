@@ -6,24 +6,18 @@ import contextlib
 from collections.abc import Coroutine, Generator, Iterator
 from typing import Any, overload
 
-from . import _abi as abi
-from . import _arguments
+from . import _arguments, _core
+from ._core import Handle
 from ._errors import Code, Error
-from ._handle import Closeable, Handle, interruptible_waits
-from ._library import library
-from ._result import Result, copy_result
-
-
-def _drop(op: int) -> None:
-    library().kvf_op_cancel(op, b"it was dropped before it had finished")
-    library().kvf_op_release(op)
+from ._handle import SIGNAL_CHECK_SECONDS, Closeable, interruptible_waits
+from ._result import Result, make_result
 
 
 class Op(Closeable):
     """A session, a write, an arrival or a probe. Dropping a live one cancels it."""
 
-    def __init__(self, kind: str, origin: Closeable) -> None:
-        self._handle = Handle(kind, _drop)
+    def __init__(self, handle: Handle, origin: Closeable) -> None:
+        self._handle = handle
         self._origin = origin  # Which must not be collected while this runs.
         self._result: Result | None = None
         # The wait of each task that runs this op as its coroutine, between its steps.
@@ -35,6 +29,10 @@ class Op(Closeable):
     def wait(self, timeout: float) -> Result | None: ...
     def wait(self, timeout: float | None = None) -> Result | None:
         """The outcome; or None if `timeout` seconds pass first, and the op goes on."""
+        if timeout is None and self._result is None:
+            self._collect(SIGNAL_CHECK_SECONDS)
+            if self._result is not None:
+                return self._result
         for wait in interruptible_waits(timeout):
             if self._result is None:
                 self._collect(wait)
@@ -62,19 +60,20 @@ class Op(Closeable):
         """Asks the op to stop. The outcome follows shortly, and may be a success."""
         encoded = _arguments.text("reason", reason)
         with self._unless_finished():
-            library().kvf_op_cancel(self._handle.id, encoded or None)
+            _core.op_cancel(self._handle, encoded)
 
     def extend(self, timeout: float) -> None:
         """Moves the deadline to `timeout` seconds from now, unless it is later."""
         seconds = _arguments.timeout(timeout)
         with self._unless_finished():
-            library().kvf_op_extend(self._handle.id, seconds)
+            _core.op_extend(self._handle, seconds)
 
     def close(self) -> None:
         """Cancels the op if it is live, and waits for its outcome, which it keeps."""
         if not self._handle.inherited and not self.closed:
-            self.cancel()
-            self.wait()
+            if self._result is None:
+                self.cancel()
+                self.wait()
             self._handle.close()
 
     def __await__(self) -> Generator[Any, None, Result]:
@@ -143,14 +142,11 @@ class Op(Closeable):
                 raise
 
     def _collect(self, wait: float) -> None:
-        raw = abi.Result()
         try:
-            library().kvf_op_wait(self._handle.id, wait, raw)
+            members = _core.op_wait(self._handle, wait)
         except Error:
             if self._result is None:  # Otherwise `close` has just taken the handle.
                 raise
-        if raw.done:
-            # `close` frees what `raw` points at, but only once it has a result.
-            with self._handle.lock:
-                if self._result is None:
-                    self._result = copy_result(raw)
+        else:
+            if members is not None and self._result is None:
+                self._result = make_result(members)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 import weakref
 from collections.abc import Iterable
 from typing import Generic, TypeVar
@@ -21,6 +22,7 @@ class Queue(Closeable, Generic[OpT]):
     def __init__(self, ops: Iterable[OpT] = ()) -> None:
         self._keys = KeyQueue()
         self._handle = self._keys._handle
+        self._lock = threading.RLock()
         self._watched: dict[int, OpT] = {}
         self._returned: weakref.WeakSet[OpT] = weakref.WeakSet()
         for op in ops:
@@ -32,7 +34,7 @@ class Queue(Closeable, Generic[OpT]):
             raise _arguments.wrong_type("op", "a session, write or arrival", op)
         self._handle.check_open()
         key = op._handle.id
-        with self._handle.lock:
+        with self._lock:
             if op in self._returned:
                 raise Error("the queue has returned this op already, and returns each only once")
             self._watched[key] = op  # First, since Ctrl-C may come just after the call.
@@ -51,7 +53,7 @@ class Queue(Closeable, Generic[OpT]):
         self._handle.check_open()
         for wait in interruptible_waits(timeout):
             self._keys.take(wait)
-            with self._handle.lock:
+            with self._lock:
                 finished = [self._watched.pop(key) for key in self._keys.drain()]
                 self._returned.update(finished)
             if finished or self.closed:
@@ -66,7 +68,7 @@ class Queue(Closeable, Generic[OpT]):
         """Frees the queue. Its ops go on, unless nothing else refers to them."""
         super().close()
         if not self._handle.inherited:
-            with self._handle.lock:
+            with self._lock:
                 self._watched.clear()
 
     def __len__(self) -> int:

@@ -6,11 +6,12 @@ import dataclasses
 import sys
 from typing import Any, TypeAlias
 
-from . import _abi as abi
 from . import _arguments
 from ._errors import Error
-from ._handle import Handle
 from ._view import Place
+
+# The values of KVF_READY_*.
+NOW, CUDA_EVENT, CUDA_STREAM = range(3)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,19 +24,19 @@ class Ready:
     @classmethod
     def now(cls) -> Ready:
         """Waits for nothing."""
-        return cls(abi.READY_NOW)
+        return cls(NOW)
 
     @classmethod
     def stream(cls, stream: int) -> Ready:
         """Waits for what is queued on a `cudaStream_t` when the work starts."""
-        return cls(abi.READY_CUDA_STREAM, _arguments.unsigned("stream", stream))
+        return cls(CUDA_STREAM, _arguments.unsigned("stream", stream))
 
     @classmethod
     def event(cls, event: int) -> Ready:
         """Waits for a recorded `cudaEvent_t`, which must outlive the work."""
         if not event:
             raise Error("the ready event has not been recorded")
-        return cls(abi.READY_CUDA_EVENT, _arguments.unsigned("event", event))
+        return cls(CUDA_EVENT, _arguments.unsigned("event", event))
 
 
 # A `Ready`, a `torch.cuda.Stream`, a `torch.cuda.Event`, or None for the default.
@@ -49,10 +50,11 @@ def _default(place: Place) -> Ready:
     return Ready.stream(0)
 
 
-def resolve(ready: ReadyLike, place: Place, user: Handle) -> abi.Ready:
-    """The ABI's form of `ready`. An event is kept alive for as long as `user` is."""
+def resolve(ready: ReadyLike, place: Place) -> tuple[int, int, object] | None:
+    """The kind, the CUDA handle, and what must outlive the work."""
     if ready is None and place.device is None:
-        return abi.Ready()
+        return None
+    owner = None
     if getattr(ready, "cuda_stream", None) == 0 and ready.device.index != place.device:
         # Every device's default stream is 0, and the library would take it for its own.
         ready = ready.record_event()
@@ -61,9 +63,8 @@ def resolve(ready: ReadyLike, place: Place, user: Handle) -> abi.Ready:
     elif hasattr(ready, "cuda_stream"):
         ready = Ready.stream(ready.cuda_stream)
     elif hasattr(ready, "cuda_event"):
-        user.held.append(ready)
-        ready = Ready.event(ready.cuda_event)
+        owner, ready = ready, Ready.event(ready.cuda_event)
     elif not isinstance(ready, Ready):
         wanted = "a torch.cuda.Stream or Event, or a kvferry.Ready"
         raise _arguments.wrong_type("ready", wanted, ready)
-    return abi.Ready(ready.kind, ready.handle)
+    return ready.kind, ready.handle, owner

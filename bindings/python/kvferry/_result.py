@@ -3,18 +3,14 @@
 from __future__ import annotations
 
 import builtins
-import ctypes
 import dataclasses
-import operator
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 
-from . import _abi as abi
-from . import _arguments
+from . import _arguments, _core
 from ._errors import Code, Error
-from ._library import decode, library
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,22 +44,18 @@ class Result:
         return self.code == Code.OK
 
 
-_read_timings = operator.attrgetter(
-    *(f"{stage.name}_seconds" for stage in dataclasses.fields(Timings))
-)
+_RESULT_MEMBERS, _STAGES = (tuple(kind.__dataclass_fields__) for kind in (Result, Timings))
 
 
-def copy_result(raw: abi.Result) -> Result:
-    return Result(
-        code=Code(raw.code),
-        message=decode(raw.message),
-        bytes=raw.bytes,
-        aux=raw.aux.copy(),
-        transport=decode(raw.transport),
-        seconds=Timings(*_read_timings(raw)),
-        retryable=bool(raw.retryable),
-        encrypted=bool(raw.encrypted),
-    )
+def make_result(members: tuple[Any, ...]) -> Result:
+    """A frozen dataclass's own constructor would take a tenth as long as a small write."""
+    result, timings = object.__new__(Result), object.__new__(Timings)
+    named = result.__dict__
+    named.update(zip(_RESULT_MEMBERS, members))  # noqa: B905
+    timings.__dict__.update(zip(_STAGES, named["seconds"]))  # noqa: B905
+    named["seconds"] = timings
+    named["code"] = Code(members[0]) if members[0] else Code.OK
+    return result
 
 
 @dataclasses.dataclass(frozen=True)
@@ -98,21 +90,6 @@ class Stats:
     draining: int = 0
 
 
-def read_stats(read: Callable[[int, abi.Stats], object], handle: int) -> Stats:
-    raw = abi.Stats()
-    read(handle, raw)
-    return Stats(*(getattr(raw, field.name) for field in dataclasses.fields(Stats)))
-
-
-def read_metrics(read: Callable[[int, ctypes.c_char_p], object], handle: int) -> str:
-    text = ctypes.c_char_p()
-    try:
-        read(handle, text)
-        return decode(text.value)
-    finally:
-        library().kvf_text_free(text)
-
-
 def consensus(votes: npt.ArrayLike) -> Code:
     """Reduces every rank's `session.vote` to one code, the same in any order.
 
@@ -123,6 +100,4 @@ def consensus(votes: npt.ArrayLike) -> Code:
     codes = _arguments.packed(given, np.int32)
     if not np.array_equal(codes, given):
         raise Error("votes must be result codes")
-    agreed = ctypes.c_int32()
-    library().kvf_consensus(_arguments.pointer(codes, ctypes.c_int32), len(codes), agreed)
-    return Code(agreed.value)
+    return Code(_core.consensus(codes))

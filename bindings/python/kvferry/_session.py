@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import ctypes
 import numbers
 from typing import TypeAlias
 
-from . import _abi as abi
-from . import _arguments, _ready
+from . import _arguments, _core, _ready
 from ._arguments import Buffer, unsigned
+from ._core import Handle
 from ._handle import Closeable, interruptible_waits
-from ._library import library
 from ._op import Op
 from ._ready import ReadyLike
 from ._view import Place
@@ -35,8 +33,8 @@ def _bounds(name: str, interval: Interval, bits: int) -> tuple[int, int]:
 class Session(Op):
     """A send or a receive. Its blocks are the caller's again once it is done."""
 
-    def __init__(self, id: str, transceiver: Closeable, place: Place) -> None:
-        super().__init__("session", transceiver)
+    def __init__(self, handle: Handle, id: str, transceiver: Closeable, place: Place) -> None:
+        super().__init__(handle, transceiver)
         self.id = id
         self._place = place
 
@@ -54,18 +52,14 @@ class Session(Op):
         Slices that overlap, or that leave a gap by the last, fail the session. `aux`
         goes only with the last. Does nothing to a session that has failed.
         """
-        layer_begin, layer_end = _bounds("layers", layers, 32)
-        token_begin, token_end = _bounds("tokens", tokens, 64)
-        part = abi.Slice(
-            layer_begin=layer_begin,
-            layer_end=layer_end,
-            token_begin=token_begin,
-            token_end=token_end,
-            ready=_ready.resolve(ready, self._place, self._handle),
-            last=bool(last),
-            aux=_arguments.blob("aux", aux),
+        _core.send_slice(
+            self._handle,
+            *_bounds("layers", layers, 32),
+            *_bounds("tokens", tokens, 64),
+            _ready.resolve(ready, self._place),
+            bool(last),
+            _arguments.blob("aux", aux),
         )
-        library().kvf_send_slice(self._handle.id, part)
 
     def finish(self, aux: Buffer = b"") -> None:
         """Says that no slice follows, and gives `aux`."""
@@ -76,14 +70,15 @@ class Session(Op):
 
         False means that the receive has ended without it, or `timeout` has passed.
         """
-        number, landed = unsigned("layer", layer, 32), ctypes.c_int32()
+        number = unsigned("layer", layer, 32)
         for wait in interruptible_waits(timeout):
             # Read first: the layer may land, and the session end, just after the wait.
             ended = self.done
-            library().kvf_receive_wait_layer(self._handle.id, number, wait, landed)
-            if landed.value or ended:
+            if _core.receive_wait_layer(self._handle, number, wait):
+                return True
+            if ended:
                 break
-        return bool(landed.value)
+        return False
 
     def __repr__(self) -> str:
         return f"<kvferry.Session {self.id!r} {self._state()}>"

@@ -5,8 +5,6 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Sequence
 
-from . import _abi as abi
-
 
 @dataclasses.dataclass(frozen=True)
 class Place:
@@ -15,11 +13,6 @@ class Place:
     device: int | None = None
     # Whether torch's current stream is the one that works on this memory.
     of_torch: bool = dataclasses.field(default=False, compare=False)
-
-    def to_abi(self) -> abi.Memory:
-        if self.device is None:
-            return abi.Memory(abi.MEMORY_HOST)
-        return abi.Memory(abi.MEMORY_CUDA, self.device)
 
     def __str__(self) -> str:
         return "the host" if self.device is None else f"cuda:{self.device}"

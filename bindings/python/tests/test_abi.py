@@ -1,59 +1,57 @@
-"""The ctypes declarations against kvferry.h."""
+"""The extension and the package against kvferry.h."""
 
-import ctypes
+import ast
 import dataclasses
-import os
 import re
-import subprocess
+from pathlib import Path
 
 import kvferry
 from helpers import ROOT, run_script
-from kvferry import _abi, _library
+from kvferry import _arguments, _core, _descriptors, _ready
 
-HEADER = ROOT / "transfer/api/kvferry.h"
-
-
-def c_name(struct):
-    return "kvf" + re.sub("[A-Z]", lambda capital: "_" + capital[0].lower(), struct.__name__)
+HEADER = (ROOT / "transfer/api/kvferry.h").read_text()
 
 
-def test_every_struct_is_laid_out_as_the_compiler_lays_it_out():
-    structs = [kind for kind in vars(_abi).values() if hasattr(kind, "_fields_")]
-    declared = set(re.findall(r"^typedef struct (\w+) \{$", HEADER.read_text(), re.MULTILINE))
-    assert {c_name(struct) for struct in structs} == declared
-
-    facts = []
-    for struct in structs:
-        name = c_name(struct)
-        facts.append(f"sizeof({name}) == {ctypes.sizeof(struct)}")
-        for member, _ in struct._fields_:
-            field = getattr(struct, member)
-            facts.append(f"offsetof({name}, {member}) == {field.offset}")
-            facts.append(f"sizeof((({name}*)0)->{member}) == {field.size}")
-    for name, value in vars(_abi).items():
-        if name.isupper() and isinstance(value, int):
-            facts.append(f"KVF_{name} == {value}")
-    subprocess.run(
-        [os.environ.get("CC", "cc"), "-fsyntax-only", "-include", HEADER, "-xc", "-"],
-        input="".join(f'_Static_assert({fact}, "{fact}");\n' for fact in facts),
-        text=True,
-        check=True,
-    )
+def members_of(struct):
+    body = re.search(rf"^typedef struct {struct} {{$(.*?)^}}", HEADER, re.M | re.S)[1]
+    return re.findall(r"^  \w[^;]*?(\w+);", body, re.M)[1:]
 
 
-def test_every_function_is_declared_with_as_many_arguments_as_it_takes():
-    functions = re.findall(r"^KVF_API [^(]*?(\w+)\((.*?)\);", HEADER.read_text(), re.M | re.S)
-    in_header = {name: 0 if args == "void" else args.count(",") + 1 for name, args in functions}
-    declared = {name: len(args) for name, args in _library.FALLIBLE.items()}
-    declared |= {name: len(args) for name, (_, args) in _library.INFALLIBLE.items()}
-    assert declared == in_header
+def test_the_extension_binds_every_function():
+    bound = re.findall(r"X\((\w+)\)", (ROOT / "bindings/python/native/library.h").read_text())
+    declared = re.findall(r"^KVF_API [^(]*?kvf_(\w+)\(", HEADER, re.M)
+    assert set(bound) - {"X"} == set(declared)
+
+
+def test_the_stub_has_each_function_of_the_extension_with_as_many_arguments():
+    stub = ast.parse(Path(kvferry.__file__).with_name("_core.pyi").read_text())
+    typed = {
+        it.name: len(it.args.posonlyargs) for it in stub.body if isinstance(it, ast.FunctionDef)
+    }
+    signatures = {
+        name: value.__nb_signature__[0][0]
+        for name, value in vars(_core).items()
+        if type(value).__name__ == "nb_func"
+    }
+    assert typed == {name: len(re.findall(r"\barg\d*:", it)) for name, it in signatures.items()}
+
+
+def test_constants_have_the_headers_values():
+    ours = {
+        "KVF_READY_NOW": _ready.NOW,
+        "KVF_READY_CUDA_EVENT": _ready.CUDA_EVENT,
+        "KVF_READY_CUDA_STREAM": _ready.CUDA_STREAM,
+        "KVF_PRIORITY_NORMAL": _arguments.PRIORITIES["normal"],
+        "KVF_PRIORITY_LOW": _arguments.PRIORITIES["low"],
+        "KVF_MAX_DIMS": _descriptors.MAX_DIMS,
+    }
+    assert ours == {name: int(re.search(rf"{name} (?:= )?(-?\d+)", HEADER)[1]) for name in ours}
 
 
 def test_codes_have_the_librarys_names():
-    name_of = _library.library().kvf_code_name
     known = [code for code in kvferry.Code if code != kvferry.Code.PENDING]
-    assert [name_of(code).decode() for code in known] == [str(code) for code in known]
-    assert name_of(max(known) + 1) == b"UNKNOWN"
+    assert [_core.code_name(code) for code in known] == [str(code) for code in known]
+    assert _core.code_name(max(known) + 1) == "UNKNOWN"
 
 
 def test_a_code_of_a_later_release_keeps_its_number():
@@ -62,8 +60,15 @@ def test_a_code_of_a_later_release_keeps_its_number():
 
 
 def test_stats_leave_out_no_counter():
-    in_abi = [name for name, _ in _abi.Stats._fields_[1:]]
-    assert [field.name for field in dataclasses.fields(kvferry.Stats)] == in_abi
+    assert [field.name for field in dataclasses.fields(kvferry.Stats)] == members_of("kvf_stats")
+
+
+def test_a_result_leaves_out_no_member(prefill):
+    result = prefill.send("r", [0], 4, timeout=0.001).wait()
+    stages = [f"{name}_seconds" for name in dataclasses.asdict(result.seconds)]
+    assert {"done", *dataclasses.asdict(result), *stages} - {"seconds"} == set(
+        members_of("kvf_result")
+    )
 
 
 def test_the_package_and_the_library_have_one_version():

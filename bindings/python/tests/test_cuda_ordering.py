@@ -11,10 +11,10 @@ from types import SimpleNamespace
 import kvferry
 import pytest
 from helpers import zeros
-from kvferry import _abi, _library
+from kvferry import _core, _ready
 
 DEVICE = 3
-NOW = (_abi.READY_NOW, None)
+NOW = (_ready.NOW, 0)
 
 
 class CudaTensor:
@@ -50,38 +50,36 @@ def streams(monkeypatch):
 
 @pytest.fixture
 def told(monkeypatch, streams):
-    """Each `memory` or `ready` that the library was given, in order."""
+    """Each device or `ready` that the library was given, in order."""
     seen = []
 
-    def intercept(name, find):
-        real = getattr(_library.library(), name)
+    def intercept(name, position):
+        real = getattr(_core, name)
 
         def record(*arguments):
-            struct = find(*arguments)
-            first, second = (member for member, _ in struct._fields_)
-            seen.append((getattr(struct, first), getattr(struct, second)))
-            struct.__init__(0, 0)
-            real(*arguments)
+            given, on_host = arguments[position], None
+            if isinstance(given, tuple):
+                given, on_host = given[:2], (*NOW, given[2])
+            seen.append(given)
+            return real(*arguments[:position], on_host, *arguments[position + 1 :])
 
-        monkeypatch.setattr(_library.library(), name, record)
+        monkeypatch.setattr(_core, name, record)
 
-    intercept("kvf_transceiver_open", lambda cache, *_: cache.memory)
-    intercept("kvf_region_register", lambda *arguments: arguments[3])
-    intercept("kvf_grant_open", lambda *arguments: arguments[3])
-    for name in ("kvf_send", "kvf_send_slice", "kvf_receive", "kvf_write"):
-        intercept(name, lambda _, arguments, *__: arguments.ready)
+    positions = {"transceiver_open": 1, "region_register": 3, "grant_open": 2, "send_slice": 5}
+    for name, position in (positions | dict.fromkeys(("send", "receive", "write"), 6)).items():
+        intercept(name, position)
     return seen
 
 
 @pytest.fixture
 def node(told, rank):
     opened = rank([CudaTensor(layer) for layer in zeros()])
-    assert told.pop() == (_abi.MEMORY_CUDA, DEVICE)
+    assert told.pop() == DEVICE
     return opened
 
 
 def after(stream):
-    return (_abi.READY_CUDA_STREAM, stream)
+    return (_ready.CUDA_STREAM, stream)
 
 
 def test_each_call_waits_for_the_stream_that_is_current_then(node, told, streams):
@@ -99,16 +97,16 @@ def test_grants_and_writes_wait_for_the_current_stream_too(told, closing):
     region = agent.register(CudaTensor(zeros()[0]))
     grant = agent.grant(region)
     agent.add_peer(agent.info).write(grant.token, region.spans(0, 8), region.spans(8, 8))
-    assert told == [(_abi.MEMORY_CUDA, DEVICE), after(0x1000), after(0x1000)]
+    assert told == [DEVICE, after(0x1000), after(0x1000)]
 
 
 @pytest.mark.parametrize(
     ("ready", "expected"),
     [
         (SimpleNamespace(cuda_stream=0x50), after(0x50)),
-        (default_stream(DEVICE), after(None)),
-        (default_stream(DEVICE + 1), (_abi.READY_CUDA_EVENT, 0x80)),
-        (Event(0x60), (_abi.READY_CUDA_EVENT, 0x60)),
+        (default_stream(DEVICE), after(0)),
+        (default_stream(DEVICE + 1), (_ready.CUDA_EVENT, 0x80)),
+        (Event(0x60), (_ready.CUDA_EVENT, 0x60)),
         (kvferry.Ready.stream(0x70), after(0x70)),
         (kvferry.Ready.now(), NOW),
     ],
@@ -135,4 +133,4 @@ def test_an_event_that_was_never_recorded_is_refused(node):
 
 def test_host_memory_waits_for_nothing(told, prefill):
     prefill.send("r", [0], 4)
-    assert told == [(_abi.MEMORY_HOST, 0), NOW]
+    assert told == [None, None]

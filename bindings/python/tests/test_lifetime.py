@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import kvferry
 import pytest
 from helpers import BACKENDS, PATIENCE, move, noise, run_script, succeed, zeros
-from kvferry import Code, _library
+from kvferry import Code
 
 
 def test_dropping_a_live_session_cancels_it_on_both_sides(prefill, decode):
@@ -54,43 +54,27 @@ def test_closing_twice_is_harmless(prefill):
         assert closeable.closed
 
 
-def test_an_interrupted_close_keeps_the_memory_and_can_be_repeated(monkeypatch):
-    close, interrupts = _library.library().kvf_transceiver_close, [KeyboardInterrupt]
-
-    def interrupted_once(handle):
-        if interrupts:
-            raise interrupts.pop()
-        close(handle)
-
-    monkeypatch.setattr(_library.library(), "kvf_transceiver_close", interrupted_once)
-    node = kvferry.Transceiver(kvferry.KvCache(layers := zeros()), backend="shm")
-    session, alive = node.send("r", [0], 4), weakref.ref(layers[0])
-    del layers
-    with pytest.raises(KeyboardInterrupt):
-        node.close()
-    assert not node.closed and alive() is not None
-    node.close()
-    assert session.poll().code == Code.CANCELLED and alive() is None
-
-
 def test_a_transceiver_dropped_by_an_exit_handler_stops_before_its_memory_goes():
     printed = run_script("""
-        import atexit, weakref
+        import atexit, pathlib, weakref
         import kvferry
         from helpers import zeros
 
         @atexit.register
         def stop():
-            watch = weakref.ref(engine["layers"][0], lambda _: print("freed"))
+            watch = weakref.ref(engine["layers"][0], lambda _: print("freed", loops()))
+            print("open", loops())
             engine.clear()
 
-        library = kvferry._library.library()
-        close = library.kvf_transceiver_close
-        library.kvf_transceiver_close = lambda handle: (close(handle), print("closed"))
+        def loops():
+            names = [task / "comm" for task in pathlib.Path("/proc/self/task").iterdir()]
+            return sum(name.read_text() == "kvferry-loop\\n" for name in names)
+
         engine = {"layers": zeros()}
         engine["node"] = kvferry.Transceiver(kvferry.KvCache(engine["layers"]), backend="shm")
+        engine["node"].stats()
     """)
-    assert printed.split() == ["closed", "freed"]
+    assert printed.splitlines() == ["open 1", "freed 0"]
 
 
 def test_use_after_close_is_a_clear_error(prefill):

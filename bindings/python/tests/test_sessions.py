@@ -186,8 +186,7 @@ def test_options_may_be_bools_numbers_durations_and_lists():
         "backend": ["shm", "ucx"],
         "secret": None,
     }
-    array, count = _arguments.options(given)
-    assert [option.value.decode() for option in array[:count]] == [
+    assert [value.decode() for _, value in _arguments.options(given)] == [
         *("true", "false", "8388608", "64 KiB", "0.025", "120s", "shm,ucx")
     ]
     with kvferry.Transceiver(kvferry.KvCache(zeros()), **given) as node:

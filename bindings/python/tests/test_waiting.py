@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import kvferry
 import pytest
 from helpers import PATIENCE, move, succeed
-from kvferry import Code, _library
+from kvferry import Code, _core
 
 WAITS = {
     "session": lambda session: session.wait(),
@@ -90,13 +90,13 @@ def test_a_queue_refuses_an_op_that_it_has_returned(pending):
 
 
 def test_an_interrupt_as_an_op_is_added_does_not_lose_it(pending, monkeypatch):
-    watch = _library.library().kvf_queue_watch
+    watch = _core.queue_watch
 
     def interrupted(*arguments):
         watch(*arguments)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(_library.library(), "kvf_queue_watch", interrupted)
+    monkeypatch.setattr(_core, "queue_watch", interrupted)
     queue = kvferry.Queue()
     with pytest.raises(KeyboardInterrupt):
         queue.add(pending)

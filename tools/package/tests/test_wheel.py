@@ -15,7 +15,7 @@ def site_packages(venv):
 
 
 def test_one_wheel_serves_every_python_3(wheel):
-    assert re.fullmatch(r"kvferry-[\d.]+-py3-none-manylinux_2_28_\w+\.whl", wheel.name)
+    assert re.fullmatch(r"kvferry-[\d.]+-cp310-abi3-manylinux_2_28_\w+\.whl", wheel.name)
     names = zipfile.ZipFile(wheel).namelist()
     assert {"kvferry/py.typed", "kvferry/integrations/__init__.py"} <= set(names)
     assert not [name for name in names if re.search(r"/tests/|/test_|\.pyc$", name)]

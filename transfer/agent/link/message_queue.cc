@@ -18,8 +18,7 @@ absl::StatusOr<MessageQueue::Bundle> MessageQueue::Encode(
     envelope.hello.clear();
     bundle.bytes += *length;
     const auto* control = std::get_if<Control>(&message.body);
-    if (control != nullptr && control->payload)
-      bundle.payload_bytes += control->payload->size();
+    if (control != nullptr) bundle.payload_bytes += control->payload.size();
     if (++bundle.messages == kMostInABundle) break;
   }
   return bundle;

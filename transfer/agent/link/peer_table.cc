@@ -162,10 +162,11 @@ void PeerTable::OnReachedByTcp(const Peer& peer) {
   if (expects_rdma_) counters_.CountRdmaFallback(peer.name());
 }
 
-void PeerTable::OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) {
+void PeerTable::OnBundle(absl::StatusOr<std::span<const std::byte>> bundle,
+                         const std::shared_ptr<const void>& keeper) {
   absl::Status refusal = bundle.status();
   for (bool more = refusal.ok(); more; more = refusal.ok() && !bundle->empty())
-    refusal = OnFrame(TakeFrame(*bundle));
+    refusal = OnFrame(TakeFrame(*bundle), keeper);
   if (!refusal.ok()) counters_.CountRefusal(refusal, reactor_.now());
 }
 
@@ -211,9 +212,10 @@ absl::StatusOr<std::vector<RailPair>> PeerTable::ChooseRails(
                BackendNames(self_.info));
 }
 
-absl::Status PeerTable::OnFrame(std::span<const std::byte> frame) {
+absl::Status PeerTable::OnFrame(std::span<const std::byte> frame,
+                                const std::shared_ptr<const void>& keeper) {
   KVF_ASSIGN_OR_RETURN(Envelope envelope,
-                       DecodeFrame(frame, self_.authenticator));
+                       DecodeFrame(frame, self_.authenticator, keeper));
   // These were meant for an earlier life at this address, or come from one
   // forgotten.
   if (envelope.target != self_.info.incarnation) return absl::OkStatus();

@@ -73,7 +73,8 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
     counters_.CountUnencryptedPeer(peer.name());
   }
   void OnForgettable(Peer& peer) override { Forget(peer.id()); }
-  void OnBundle(absl::StatusOr<std::span<const std::byte>> bundle) override;
+  void OnBundle(absl::StatusOr<std::span<const std::byte>> bundle,
+                const std::shared_ptr<const void>& keeper) override;
   void OnRetryDue() override { dispatcher_.Wake(); }
 
   absl::Status CheckSecret(const AgentInfo& peer,
@@ -85,7 +86,8 @@ class PeerTable final : private Peer::Owner, private Transport::Owner {
                                    const Approach& approach);
   absl::StatusOr<std::vector<RailPair>> ChooseRails(
       const AgentInfo& peer) const;
-  absl::Status OnFrame(std::span<const std::byte> frame);
+  absl::Status OnFrame(std::span<const std::byte> frame,
+                       const std::shared_ptr<const void>& keeper);
   void Forget(Incarnation id);
 
   const Identity& self_;

@@ -69,8 +69,7 @@ void Privacy::Encrypt(TransferId transfer, Control& control) {
   if (!control.header.empty())
     control.header = encrypt(ChunkPlace::kRidingHeader, control.header);
   if (control.payload)
-    control.payload =
-        std::make_shared<std::string>(encrypt(0, *control.payload));
+    control.payload = SharedBytes(encrypt(0, control.payload.view()));
 }
 
 absl::Status Privacy::Admit(TransferId transfer, Control& control) const {
@@ -96,9 +95,10 @@ absl::Status Privacy::Admit(TransferId transfer, Control& control) const {
                                 control.header_bytes(), control.header));
   }
   if (!control.payload) return absl::OkStatus();
-  auto payload = std::make_shared<std::string>(*control.payload);
-  control.payload = payload;
-  return decrypt(0, control.payload_bytes, *payload);
+  std::string payload(control.payload.view());
+  KVF_RETURN_IF_ERROR(decrypt(0, control.payload_bytes, payload));
+  control.payload = SharedBytes(std::move(payload));
+  return absl::OkStatus();
 }
 
 }  // namespace kvf

@@ -35,7 +35,7 @@ Control Riding() {
   return {.payload_bytes = 7,
           .destination_bytes = 6,
           .header = "header",
-          .payload = std::make_shared<std::string>("payload")};
+          .payload = SharedBytes("payload")};
 }
 
 TEST(Privacy, AutoEncryptsExposedRoutesAndOnEncryptsAll) {
@@ -76,9 +76,10 @@ TEST(Privacy, EncryptsWhatRidesAfreshEachTime) {
   sides.ours.Encrypt(1, first);
   sides.ours.Encrypt(1, again);
   EXPECT_NE(first.header.substr(0, 6), again.header.substr(0, 6));
-  EXPECT_NE(first.payload->substr(0, 7), again.payload->substr(0, 7));
+  EXPECT_NE(first.payload.view().substr(0, 7),
+            again.payload.view().substr(0, 7));
   ASSERT_EQ(sides.theirs.Admit(1, first), absl::OkStatus());
-  EXPECT_EQ(first.header + *first.payload, "headerpayload");
+  EXPECT_EQ(first.header + std::string(first.payload.view()), "headerpayload");
   EXPECT_EQ(CodeOf(sides.theirs.Admit(2, again)), KVF_CORRUPTED);
 }
 

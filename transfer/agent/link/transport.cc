@@ -62,6 +62,7 @@ Transport::Transport(NamedBackend backend, size_t control_receives,
 Transport::~Transport() {
   backend_ = nullptr;
   for (auto& [op, lease] : control_leases_) lease.Recycle();
+  for (auto& [lease, keeper] : lent_) lease.Recycle();
 }
 
 std::shared_ptr<BufferDomain> Transport::DomainFor(EndpointId endpoint) {
@@ -88,6 +89,7 @@ void Transport::Disconnect(EndpointId endpoint) {
     pools_.receive().DropClosedDomains();
   }
   backend_->Disconnect(endpoint);
+  used_since_sleep_ = true;
 }
 
 absl::StatusOr<bool> Transport::Send(OpId op, EndpointId endpoint, uint64_t tag,
@@ -130,7 +132,11 @@ void Transport::Abandon(OpId op) noexcept {
 }
 
 absl::Status Transport::PostControlReceives() {
-  while (control_leases_.size() < control_receives_) {
+  for (auto& [lease, keeper] : lent_) {
+    if (keeper.expired()) lease.Recycle();
+  }
+  std::erase_if(lent_, [](const auto& entry) { return !entry.first; });
+  while (control_leases_.size() + lent_.size() < control_receives_) {
     KVF_ASSIGN_OR_RETURN(Lease lease,
                          pools_.control_receive().Acquire(domain_));
     if (!lease) break;
@@ -151,7 +157,13 @@ absl::Status Transport::PostControlReceives() {
   return absl::OkStatus();
 }
 
+bool Transport::PrepareToSleep() {
+  used_since_sleep_ = !backend_->PrepareToSleep();
+  return !used_since_sleep_;
+}
+
 bool Transport::Progress() {
+  used_since_sleep_ = true;
   events_.clear();
   const bool moved = backend_->Progress(events_);
   for (const BackendEvent& event : events_) {
@@ -185,10 +197,20 @@ void Transport::OnControlReceived(const BackendEvent& event) {
   Lease lease = TakeEntry(control_leases_, event.id);
   if (event.status.ok()) {
     KVF_CHECK(event.length <= kControlBufferBytes);
+    // Most receives stay posted, whatever the writes that have come wait for.
+    std::shared_ptr<const void> keeper;
+    if (lent_.size() < (control_receives_ + 2) / 4)
+      keeper = std::make_shared<std::shared_ptr<StagingMemory>>(
+          lease.buffer()->memory());
     owner_.OnBundle(
-        std::span<const std::byte>(lease.buffer()->data(), event.length));
+        std::span<const std::byte>(lease.buffer()->data(), event.length),
+        keeper);
+    if (keeper.use_count() > 1) {
+      lent_.emplace_back(std::move(lease), keeper);
+      return;
+    }
   } else if (CodeOf(event.status) == KVF_CORRUPTED) {
-    owner_.OnBundle(Annotate(event.status, "an oversized frame"));
+    owner_.OnBundle(Annotate(event.status, "an oversized frame"), nullptr);
   } else {
     return;  // Its sender failed part way, so the buffer goes to quarantine.
   }

@@ -36,9 +36,10 @@ class Transport {
   class Owner {
    public:
     virtual ~Owner() = default;
-    // Frames other than DATA, or why what came could not be read.
-    virtual void OnBundle(
-        absl::StatusOr<std::span<const std::byte>> bundle) = 0;
+    // Frames other than DATA, or why what came could not be read. Given a
+    // `keeper`, the bytes stay for as long as that is held.
+    virtual void OnBundle(absl::StatusOr<std::span<const std::byte>> bundle,
+                          const std::shared_ptr<const void>& keeper) = 0;
     // What the backend had no room for is worth posting again.
     virtual void OnRetryDue() = 0;
   };
@@ -87,6 +88,8 @@ class Transport {
   absl::Status PostControlReceives();
   // Returns whether anything moved.
   bool Progress();
+  bool PrepareToSleep();
+  bool used_since_sleep() const { return used_since_sleep_ || has_endpoints(); }
   // A send, or the receive of a chunk, has yet to complete.
   bool has_work() const { return awaited_ops_ > control_leases_.size(); }
   bool has_endpoints() const { return !endpoints_.empty(); }
@@ -117,6 +120,9 @@ class Transport {
   HashMap<EndpointId, std::shared_ptr<Domain>> shared_domains_;
   HashMap<OpId, Op> ops_;
   std::map<OpId, Lease> control_leases_;
+  // Read already, but a payload that rode in them has yet to be scattered.
+  std::vector<std::pair<Lease, std::weak_ptr<const void>>> lent_;
+  bool used_since_sleep_ = false;
   size_t awaited_ops_ = 0;  // Those of `ops_` that are not abandoned.
   OpId last_op_ = 0;
   std::vector<BackendEvent> events_;

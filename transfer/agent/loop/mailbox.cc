@@ -47,19 +47,14 @@ bool Mailbox::RunPosted() {
 }
 
 void Mailbox::Sleep(std::vector<pollfd> fds, Time until) {
-  sleeping_ = true;
-  if (!woken_) {
-    fds.push_back({doorbell_.get(), POLLIN, 0});
-    const int64_t wait =
-        std::clamp(until - Clock::now(), Duration::zero(), kLongestDuration)
-            .count();
-    const timespec timeout{wait / 1'000'000'000, wait % 1'000'000'000};
-    ppoll(fds.data(), fds.size(), until == kNever ? nullptr : &timeout,
-          nullptr);
-    eventfd_t ignored = 0;
-    if (fds.back().revents != 0) eventfd_read(doorbell_.get(), &ignored);
-  }
-  sleeping_ = false;
+  fds.push_back({doorbell_.get(), POLLIN, 0});
+  const int64_t wait =
+      std::clamp(until - Clock::now(), Duration::zero(), kLongestDuration)
+          .count();
+  const timespec timeout{wait / 1'000'000'000, wait % 1'000'000'000};
+  ppoll(fds.data(), fds.size(), until == kNever ? nullptr : &timeout, nullptr);
+  eventfd_t ignored = 0;
+  if (fds.back().revents != 0) eventfd_read(doorbell_.get(), &ignored);
 }
 
 bool Mailbox::TryClose() {

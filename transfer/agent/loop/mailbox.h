@@ -33,7 +33,14 @@ class Mailbox {
 
   // The rest is for the loop. Returns whether there was any task.
   bool RunPosted();
-  // Sleeps until woken, until one of `fds` is readable, or until `until`.
+  // Has the next Wake() ring the doorbell. False if it has been woken already.
+  bool Doze() {
+    sleeping_ = true;
+    return !woken_;
+  }
+  void Rouse() { sleeping_ = false; }
+  // After Doze(). Sleeps until woken, until one of `fds` is readable, or until
+  // `until`.
   void Sleep(std::vector<pollfd> fds, Time until);
   // Returns false if tasks are waiting, which must run first.
   bool TryClose();

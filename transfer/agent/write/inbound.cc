@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "transfer/agent/write/rider_memory.h"
 #include "transfer/base/check.h"
 
 namespace kvf {
@@ -90,14 +91,16 @@ std::shared_ptr<const ChunkStage> Inbound::StageFor(uint64_t chunk) const {
 }
 
 absl::StatusOr<bool> Inbound::StageRider() {
-  KVF_ASSIGN_OR_RETURN(Lease lease,
-                       flow_.Acquire(peer().rails()[0].transport().domain()));
-  if (!lease) return false;
-  std::memcpy(lease.buffer()->data() + kChunkMarkBytes,
-              control_.payload->data(), control_.payload->size());
-  slots_[0] = {.lease = std::move(lease),
-               .checksum = control_.payload_checksum};
-  flow_.NoteTaken();
+  Slot slot{.checksum = control_.payload_checksum};
+  if (destination_->memory().kind != KVF_MEMORY_HOST) {
+    KVF_ASSIGN_OR_RETURN(slot.lease,
+                         flow_.Acquire(peer().rails()[0].transport().domain()));
+    if (!slot.lease) return false;
+    std::memcpy(slot.lease.buffer()->data() + kChunkMarkBytes,
+                control_.payload.data().get(), control_.payload.size());
+    flow_.NoteTaken();
+  }
+  slots_[0] = std::move(slot);
   Apply(machine_.OnRiderStaged(now()));
   return true;
 }
@@ -251,20 +254,22 @@ void Inbound::Do(const action::Scatter& scatter) {
   KVF_CHECK(destination_ != nullptr);
   const ChunkPlan::Chunk chunk = plan_[scatter.chunk];
   const Slot& slot = slots_.at(scatter.chunk);
-  owner_.Scatter(*this, scatter.chunk,
-                 {.direction = CopyJob::Direction::kScatter,
-                  .list = destination_,
-                  .position = chunk.position,
-                  .length = chunk.logical_length,
-                  .staging = slot.lease.buffer()->memory(),
-                  .staging_offset = kChunkMarkBytes,
-                  .with_checksum = control_.checksum && !control_.encrypted,
-                  .checksum = slot.checksum,
-                  .stage = StageFor(scatter.chunk)},
-                 [this, index = scatter.chunk](const CopyDone& done) {
-                   timings_.scatter += done.finished - done.started;
-                   Apply(machine_.OnScattered(index, done.status, now()));
-                 });
+  owner_.Scatter(
+      *this, scatter.chunk,
+      {.direction = CopyJob::Direction::kScatter,
+       .list = destination_,
+       .position = chunk.position,
+       .length = chunk.logical_length,
+       .staging = slot.lease ? slot.lease.buffer()->memory()
+                             : std::make_shared<RiderMemory>(control_.payload),
+       .staging_offset = slot.lease ? kChunkMarkBytes : 0,
+       .with_checksum = control_.checksum && !control_.encrypted,
+       .checksum = slot.checksum,
+       .stage = StageFor(scatter.chunk)},
+      [this, index = scatter.chunk](const CopyDone& done) {
+        timings_.scatter += done.finished - done.started;
+        Apply(machine_.OnScattered(index, done.status, now()));
+      });
 }
 
 void Inbound::Do(const action::CancelReceive& cancel) {
@@ -273,12 +278,15 @@ void Inbound::Do(const action::CancelReceive& cancel) {
 }
 
 void Inbound::Do(const action::Recycle& recycle) {
-  TakeEntry(slots_, recycle.chunk).lease.Recycle();
+  Lease lease = TakeEntry(slots_, recycle.chunk).lease;
+  if (!lease) return;
+  lease.Recycle();
   flow_.NoteReturned();
 }
 
 void Inbound::Do(const action::Quarantine& quarantine) {
   const Slot slot = TakeEntry(slots_, quarantine.chunk);
+  if (!slot.lease) return;
   TransportOf(slot).Abandon(slot.op);
   peer().rails().chooser().NoteDropped(slot.rail, LoadOf(quarantine.chunk));
   flow_.NoteReturned();

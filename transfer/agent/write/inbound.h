@@ -69,7 +69,7 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
 
  private:
   struct Slot {
-    Lease lease;
+    Lease lease;  // Empty for a rider that is scattered from where it lies.
     OpId op = 0;
     uint32_t rail = 0;
     uint64_t checksum = 0;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "transfer/agent/write/rider_memory.h"
 #include "transfer/base/check.h"
 
 namespace kvf {
@@ -11,14 +12,11 @@ namespace {
 
 // Beyond this, a round trip for a credit costs less than the extra copies.
 constexpr uint64_t kLargestRider = 64 << 10;
-constexpr uint64_t kLargestRiderBesideSharedStaging = 8 << 10;
 
 bool PayloadRides(const WriteRequest& request, const Peer& peer) {
   const uint64_t bytes = request.source->bytes();
-  const uint64_t largest = peer.rails().traits().shares_staging
-                               ? kLargestRiderBesideSharedStaging
-                               : kLargestRider;
-  return bytes > 0 && bytes <= std::min(largest, peer.terms().chunk_bytes) &&
+  return bytes > 0 &&
+         bytes <= std::min(kLargestRider, peer.terms().chunk_bytes) &&
          request.header.bytes.size() + bytes <= peer.control_room();
 }
 
@@ -102,7 +100,7 @@ bool Outbound::TakeBuffer() {
 
   const Slot& slot = slots_[fill.chunk] = *std::move(room);
   paid_at_.reset();
-  flow_.NoteTaken();
+  if (IsStaging(slot)) flow_.NoteTaken();
   machine_.BeginFill();
   const ChunkPlan::Chunk chunk = plan_[fill.chunk];
   if (chunk.header) {
@@ -135,7 +133,12 @@ bool Outbound::PaceAllows() {
 
 absl::StatusOr<Outbound::Slot> Outbound::FindRoom(
     const SendMachine::Fill& fill) {
-  // A rider has no rail of its own, and only borrows a buffer.
+  if (payload_rides_ && request_.source->memory().kind == KVF_MEMORY_HOST) {
+    auto memory = std::make_shared<RiderMemory>(request_.source->bytes());
+    rider_ = memory->bytes();
+    return Slot{.memory = std::move(memory), .offset = 0, .fill = fill};
+  }
+  // A rider from a device has no rail of its own, and only borrows a buffer.
   Rail& rail =
       payload_rides_ ? peer().rails()[0] : peer().rails().Use(fill.rail);
   Slot slot{.fill = fill};
@@ -170,8 +173,8 @@ void Outbound::Gather(const Slot& slot) {
                   .position = chunk.position,
                   .length = chunk.logical_length,
                   .staging = slot.memory,
-                  .staging_offset = kChunkMarkBytes,
-                  .staging_is_shared = !slot.lease,
+                  .staging_offset = slot.offset,
+                  .staging_is_shared = gathers_in_place(),
                   .loop_is_busy = loop_is_sending,
                   .with_checksum = peer().terms().checksum && !encrypted_,
                   .stage = StageFor(slot.fill.chunk)},
@@ -185,11 +188,11 @@ void Outbound::OnGathered(uint64_t chunk, const CopyDone& done) {
   Trace(Timeline::Stage::kGather, chunk, done.started, done.finished);
   Slot& slot = slots_.at(chunk);
   slot.checksum = done.checksum;
-  if (payload_rides_) {
-    rider_ = std::make_shared<std::string>(
-        reinterpret_cast<const char*>(slot.memory->data()) + kChunkMarkBytes,
-        plan_[chunk].wire_length);
-    rider_checksum_ = done.checksum;
+  if (payload_rides_) rider_checksum_ = done.checksum;
+  if (payload_rides_ && slot.lease) {
+    rider_ = SharedBytes(std::string(
+        reinterpret_cast<const char*>(slot.memory->data()) + slot.offset,
+        plan_[chunk].wire_length));
   }
   Apply(machine_.OnFilled(chunk, done.status, now()));
 }
@@ -265,15 +268,16 @@ void Outbound::Do(const action::Transmit& transmit) {
 
 void Outbound::Do(const action::Recycle& recycle) {
   Slot slot = TakeEntry(slots_, recycle.chunk);
+  const bool staging = IsStaging(slot);
   slot.memory = nullptr;
   slot.lease.Recycle();
-  flow_.NoteReturned();
+  if (staging) flow_.NoteReturned();
 }
 
 void Outbound::Do(const action::Quarantine& quarantine) {
   const Slot slot = TakeEntry(slots_, quarantine.chunk);
   peer().rails()[slot.fill.rail].AbandonChunk(slot.op);
-  flow_.NoteReturned();
+  if (IsStaging(slot)) flow_.NoteReturned();
 }
 
 void Outbound::Do(const action::Report& report) {

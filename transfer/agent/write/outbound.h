@@ -62,8 +62,9 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
 
  private:
   struct Slot {
-    Lease lease;  // Empty if `memory` is the receiver's.
+    Lease lease;  // Empty if `memory` is the receiver's, or the rider's.
     std::shared_ptr<StagingMemory> memory;
+    size_t offset = kChunkMarkBytes;
     SendMachine::Fill fill{};
     uint64_t checksum = 0;
     OpId op = 0;
@@ -75,6 +76,9 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
   Time now() const { return reactor_.now(); }
   bool gathers_in_place() const {
     return peer().rails().traits().shares_staging && !payload_rides_;
+  }
+  bool IsStaging(const Slot& slot) const {
+    return slot.lease || gathers_in_place();
   }
   bool PaceAllows();
   absl::StatusOr<Slot> FindRoom(const SendMachine::Fill& fill);
@@ -108,7 +112,7 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
 
   TransferId transfer_ = 0;
   std::map<uint64_t, Slot> slots_;
-  std::shared_ptr<const std::string> rider_;
+  SharedBytes rider_;
   uint64_t rider_checksum_ = 0;
   std::optional<Time> paid_at_;  // When the next chunk may go.
   bool told_of_end_ = false;

@@ -55,6 +55,13 @@ void Senders::OnReady(uint64_t key, uint32_t events, Time now) {
 }
 
 bool Senders::Deliver(Time now) {
+  for (const uint64_t key : dozing_) {
+    const auto found = senders_.find(key);
+    if (found != senders_.end() && now - found->second.last_heard < kPolledFor)
+      Poll(key, found->second);
+  }
+  dozing_.clear();
+
   bool moved = false;
   for (size_t turns = polled_.size(); turns > 0; --turns) {
     const uint64_t key = polled_.front();
@@ -86,7 +93,9 @@ bool Senders::Deliver(Time now) {
 bool Senders::Sleep() {
   std::erase_if(polled_, [this](uint64_t key) {
     const auto found = senders_.find(key);
-    return found == senders_.end() || Rest(key, found->second);
+    if (found == senders_.end()) return true;
+    dozing_.push_back(key);
+    return Rest(key, found->second);
   });
   // With no control receive, a ring that begins with a control message must
   // wait.
@@ -129,8 +138,12 @@ void Senders::Read(uint64_t key, Sender& sender, size_t most, Time now) {
     sender.ended = true;
   }
   sender.last_heard = now;
-  if (!inbound.introduced() || std::exchange(sender.polled, true)) return;
-  inbound.reader().Wake();
+  if (inbound.introduced()) Poll(key, sender);
+}
+
+void Senders::Poll(uint64_t key, Sender& sender) {
+  if (std::exchange(sender.polled, true)) return;
+  sender.inbound.reader().Wake();
   polled_.push_back(key);
 }
 

@@ -47,6 +47,7 @@ class Senders {
   };
 
   void Read(uint64_t key, Sender& sender, size_t most, Time now);
+  void Poll(uint64_t key, Sender& sender);
   // Stops polling the ring, unless it holds a record.
   bool Rest(uint64_t key, Sender& sender);
   void Drop(uint64_t key, const absl::Status& cause);
@@ -60,6 +61,8 @@ class Senders {
   std::unordered_map<uint64_t, Sender> senders_;
   std::multimap<PeerId, uint64_t> by_peer_;
   std::deque<uint64_t> polled_;
+  // Those that Sleep() has stopped polling, though they were in use.
+  std::vector<uint64_t> dozing_;
   uint64_t last_key_ = kListenerKey;
 };
 

@@ -33,7 +33,9 @@ class ShmBackend final : public Backend {
     return senders_.Listen(name_);
   }
 
-  BackendTraits traits() const override { return {.shares_staging = true}; }
+  BackendTraits traits() const override {
+    return {.shares_staging = true, .wait_fd_may_be_nested = true};
+  }
   std::string address() const override {
     return PackAddress({realm_, {name_.data(), name_.size()}});
   }

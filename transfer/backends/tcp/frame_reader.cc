@@ -30,6 +30,8 @@ std::span<std::byte> FrameReader::room() const {
 
 void FrameReader::NoteFilled(size_t length) {
   body_left_ -= length;
+  if (length > 0 && body_left_ == 0 && head_.kind == FrameHead::Kind::kLoan)
+    ++loans_read_;
   if (body_left_ > 0 || !receive_) return;
   const OpId op = receive_->op;
   receive_.reset();
@@ -51,7 +53,11 @@ absl::Status FrameReader::BeginFrame() {
     streams_asked_ = std::min<uint64_t>(head_.tag, kMostStreams);
     return absl::OkStatus();
   }
-  if (head_.kind != Kind::kMessage)
+  if (head_.kind == Kind::kTaken && head_.length == 0) {
+    loans_taken_ = head_.tag;
+    return absl::OkStatus();
+  }
+  if (head_.kind != Kind::kMessage && head_.kind != Kind::kLoan)
     return Error(KVF_PEER_LOST, "the peer sent something that is no frame");
 
   body_left_ = head_.length;

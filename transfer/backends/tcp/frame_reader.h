@@ -27,6 +27,10 @@ class FrameReader {
   // The stream has ended, perhaps in mid-chunk.
   void Abort(const absl::Status& cause);
 
+  // The peer's that this side has read, and this side's that the peer says it
+  // has.
+  uint64_t loans_read() const { return loans_read_; }
+  uint64_t loans_taken() const { return loans_taken_; }
   bool welcomed() const { return welcomed_; }
   uint32_t streams_asked() const { return streams_asked_; }
 
@@ -42,6 +46,8 @@ class FrameReader {
   std::optional<Receives::Posted> receive_;
   bool is_control_ = false;
   std::vector<std::byte> control_;
+  uint64_t loans_read_ = 0;
+  uint64_t loans_taken_ = 0;
   bool welcomed_ = false;
   uint32_t streams_asked_ = 0;
 };

@@ -15,6 +15,8 @@ namespace {
 // can then overtake them, and another stream can take them.
 constexpr int kMostUnsentBytes = 1 << 20;
 constexpr int kMostReadsPerTurn = 4;
+// A shorter message is copied sooner than it could be lent and acknowledged.
+constexpr size_t kSmallestLoan = 128 << 10;
 
 // On one device, so that a rail's packets have that device's address.
 bool BindToDevice(int socket, const BackendConfig& config,
@@ -105,7 +107,8 @@ absl::StatusOr<Stream::Got> Stream::Read() {
   const auto got = static_cast<size_t>(result);
   const size_t in_room = std::min(got, room.size());
   reader_.NoteFilled(in_room);
-  const absl::Status fed = reader_.Feed(scratch.first(got - in_room));
+  absl::Status fed = reader_.Feed(scratch.first(got - in_room));
+  fed.Update(EndLoans());
   garbled_ = !fed.ok();
   if (garbled_) return fed;
   // A chunk that is whole had best be scattered while it is in the cache.
@@ -113,27 +116,69 @@ absl::StatusOr<Stream::Got> Stream::Read() {
                                                : Got::kEnoughForNow;
 }
 
+void Stream::Begin(const Outgoing& frame) {
+  frame_ = frame;
+  if (frame.head.length >= kSmallestLoan && sockets_.lender.usable())
+    frame_->head.kind = FrameHead::Kind::kLoan;
+}
+
 absl::Status Stream::Write(uint64_t& bytes_sent) {
-  if (!frame_) return absl::OkStatus();
-  const size_t of_head = std::min(frame_bytes_sent_, sizeof(FrameHead));
-  const size_t of_body = frame_bytes_sent_ - of_head;
-  std::array<iovec, 2> parts = {
-      {{reinterpret_cast<char*>(&frame_->head) + of_head,
-        sizeof(FrameHead) - of_head},
-       {const_cast<std::byte*>(frame_->body) + of_body,
-        frame_->head.length - of_body}}};
-  const msghdr message = {.msg_iov = parts.data(), .msg_iovlen = parts.size()};
-  const ssize_t sent = sendmsg(socket_.get(), &message, MSG_NOSIGNAL);
-  if (sent < 0 && errno != EAGAIN) return Failure(errno);
-  bytes_sent += std::max<ssize_t>(sent, 0);
-  frame_bytes_sent_ += std::max<ssize_t>(sent, 0);
-  if (frame_bytes_sent_ == sizeof(FrameHead) + frame_->head.length) {
-    const OpId op = frame_->op;
-    frame_.reset();
-    frame_bytes_sent_ = 0;
-    if (op != 0) sockets_.events.Completed(op, absl::OkStatus());
+  if (phase_ != Phase::kOpen) return absl::OkStatus();
+  while (frame_ || loans_acknowledged_ < reader_.loans_read()) {
+    if (!frame_) {
+      loans_acknowledged_ = reader_.loans_read();
+      Begin({{FrameHead::Kind::kTaken, 0, loans_acknowledged_}});
+    }
+    const ssize_t sent = SendMore();
+    if (sent < 0 && errno != EAGAIN) return Failure(errno);
+    if (sent < 0) break;
+    bytes_sent += sent;
+    frame_bytes_sent_ += sent;
+    if (frame_bytes_sent_ == sizeof(FrameHead) + frame_->head.length) {
+      EndFrame();
+    } else if (frame_bytes_sent_ != sizeof(FrameHead)) {
+      break;
+    }
   }
   return WatchForRoom(in_mid_frame());
+}
+
+ssize_t Stream::SendMore() {
+  Outgoing& frame = frame_.value();
+  const size_t of_head = std::min(frame_bytes_sent_, sizeof(FrameHead));
+  const size_t of_body = frame_bytes_sent_ - of_head;
+  const bool lent = frame.head.kind == FrameHead::Kind::kLoan;
+  if (lent && of_head == sizeof(FrameHead))
+    return sockets_.lender.Send(
+        socket_.get(), {frame.body + of_body, frame.head.length - of_body});
+  std::array<iovec, 2> parts = {
+      {{reinterpret_cast<char*>(&frame.head) + of_head,
+        sizeof(FrameHead) - of_head},
+       {const_cast<std::byte*>(frame.body) + of_body,
+        frame.head.length - of_body}}};
+  const msghdr message = {.msg_iov = parts.data(),
+                          .msg_iovlen = lent ? 1 : parts.size()};
+  return sendmsg(socket_.get(), &message, MSG_NOSIGNAL | (lent ? MSG_MORE : 0));
+}
+
+void Stream::EndFrame() {
+  const Outgoing frame = std::exchange(frame_, std::nullopt).value();
+  frame_bytes_sent_ = 0;
+  if (frame.head.kind == FrameHead::Kind::kLoan) {
+    loans_.push_back(frame.op);
+  } else if (frame.op != 0) {
+    sockets_.events.Completed(frame.op, absl::OkStatus());
+  }
+}
+
+absl::Status Stream::EndLoans() {
+  for (; loans_ended_ < reader_.loans_taken(); ++loans_ended_) {
+    if (loans_.empty())
+      return Error(KVF_PEER_LOST, "the peer claims a chunk that was not sent");
+    sockets_.events.Completed(loans_.front(), absl::OkStatus());
+    loans_.pop_front();
+  }
+  return absl::OkStatus();
 }
 
 bool Stream::unanswered() const {
@@ -145,9 +190,16 @@ bool Stream::unanswered() const {
 
 void Stream::Abort(const absl::Status& cause) {
   reader_.Abort(cause);
+  // A frame that is cut short is never delivered, whatever becomes of its
+  // pages.
   if (const auto frame = std::exchange(frame_, std::nullopt);
       frame && frame->op != 0)
     sockets_.events.Completed(frame->op, cause);
+  // But a peer that is still there may yet read a whole one, so those never
+  // end.
+  for (const OpId op : std::exchange(loans_, {})) {
+    if (peer_hung_up_) sockets_.events.Completed(op, cause);
+  }
 }
 
 // It is short, and nothing is queued before it, so it fits.
@@ -184,7 +236,8 @@ absl::Status Stream::WatchForRoom(bool wanted) {
                                 wanted ? EPOLLIN | EPOLLOUT : EPOLLIN);
 }
 
-absl::Status Stream::Failure(int error) const {
+absl::Status Stream::Failure(int error) {
+  peer_hung_up_ |= error == 0;
   const std::string what =
       phase_ == Phase::kConnecting ? "cannot dial " + dialled_ : "tcp";
   if (IsShortage(error)) return SystemError(what, error);

@@ -9,6 +9,7 @@
 
 #include "transfer/backends/poller.h"
 #include "transfer/backends/tcp/frame_reader.h"
+#include "transfer/backends/tcp/lender.h"
 #include "transfer/base/host_port.h"
 
 namespace kvf::tcp {
@@ -19,6 +20,7 @@ struct Sockets {
   Poller poller;
   EventQueue events;
   Receives receives{events};
+  Lender lender;
   // One read takes a whole control message, and whatever follows.
   std::array<std::byte, kControlBufferBytes + (8 << 10)> scratch;
 };
@@ -52,7 +54,7 @@ class Stream {
 
   bool free() const { return phase_ == Phase::kOpen && !frame_; }
   // If it is free.
-  void Begin(const Outgoing& frame) { frame_ = frame; }
+  void Begin(const Outgoing& frame);
   bool in_mid_frame() const { return frame_.has_value(); }
   // The kernel has tried three times to get something through, in vain.
   bool unanswered() const;
@@ -67,8 +69,11 @@ class Stream {
 
   absl::Status Say(std::string_view text);
   absl::Status AnswerChallenge();
+  ssize_t SendMore();
+  void EndFrame();
+  absl::Status EndLoans();
   absl::Status WatchForRoom(bool wanted);
-  absl::Status Failure(int error) const;
+  absl::Status Failure(int error);
 
   Sockets& sockets_;
   const uint64_t key_;
@@ -83,6 +88,10 @@ class Stream {
   std::optional<Outgoing> frame_;
   size_t frame_bytes_sent_ = 0;
   bool watching_for_room_ = false;
+  std::deque<OpId> loans_;  // Sent whole, and not known to have been read.
+  uint64_t loans_ended_ = 0;
+  uint64_t loans_acknowledged_ = 0;  // Of the peer's.
+  bool peer_hung_up_ = false;
 };
 
 }  // namespace kvf::tcp

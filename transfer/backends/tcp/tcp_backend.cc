@@ -47,7 +47,9 @@ class TcpBackend final : public Backend {
   absl::Status Open() { return sockets_.poller.Open(); }
 
   BackendTraits traits() const override {
-    return {.max_message_bytes = UINT32_MAX, .uses_agents_port = true};
+    return {.max_message_bytes = UINT32_MAX,
+            .uses_agents_port = true,
+            .wait_fd_may_be_nested = true};
   }
   std::string address() const override {
     return PackAddress(

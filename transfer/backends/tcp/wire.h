@@ -26,8 +26,12 @@ static_assert(sizeof(Introduction) == introduction::kIntroductionBytes);
 struct FrameHead {
   enum class Kind : uint32_t {  // NOLINT(performance-enum-size)
     kMessage = 0x4d54564b,      // "KVTM", and then `length` bytes.
-    kWelcome = 0x5754564b,      // "KVTW": the callee has taken the stream.
-    kWiden = 0x5354564b,        // "KVTS": the callee asks for `tag` streams.
+    kLoan =
+        0x4c54564b,  // "KVTL": the same, from pages that the sender has lent.
+    kTaken =
+        0x5254564b,  // "KVTR": `tag` loans have been read from this stream.
+    kWelcome = 0x5754564b,  // "KVTW": the callee has taken the stream.
+    kWiden = 0x5354564b,    // "KVTS": the callee asks for `tag` streams.
   };
 
   Kind kind;

@@ -71,7 +71,7 @@ class UcxBackend final : public Backend {
   }
 
   BackendTraits traits() const override {
-    return {.tag_bits = Messages::kTagBits};
+    return {.tag_bits = Messages::kTagBits, .wait_fd_may_be_nested = true};
   }
   std::string address() const override {
     return PackAddress({realm_, listening_.Pack()});

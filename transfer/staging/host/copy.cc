@@ -43,21 +43,32 @@ void GatherNext(Cursor& cursor, uint64_t length, std::byte* staging,
       });
 }
 
-void GatherInSteps(Cursor& cursor, uint64_t length, std::byte* staging,
-                   Stores stores, HashState* hash, const Kernels& kernels) {
-  // Streamed bytes cannot be read back cheaply, nor can short runs be streamed.
+void GatherHashed(Cursor& cursor, uint64_t length, std::byte* staging,
+                  Stores stores, HashState& hash, const Kernels& kernels) {
+  const bool aligned =
+      reinterpret_cast<uintptr_t>(hash.staged) % kCacheLine == 0;
+  Walk(
+      cursor, length,
+      [&](const Extent* runs, size_t count, uint64_t offset) {
+        aligned
+            ? kernels.gather_hashed(runs, count, staging + offset, stores, hash)
+            : kernels.gather(runs, count, staging + offset, Stores::kCached);
+      },
+      [&](const Plane& plane, uint64_t offset) {
+        GatherPlane(plane, staging + offset);
+        kernels.hash_up_to(hash, staging + offset);
+      });
+}
+
+// Short runs cannot be streamed, so they are put together first.
+void GatherThroughBounce(Cursor& cursor, uint64_t length, std::byte* staging,
+                         const Kernels& kernels) {
   alignas(kCacheLine) std::array<std::byte, kStep> bounce;
-  const bool bounces = stores == Stores::kStreaming;
   for (uint64_t done = 0; done < length; done += kStep) {
-    const uint64_t step = std::min(kStep, length - done);
-    std::byte* cached = bounces ? bounce.data() : staging + done;
-    GatherNext(cursor, step, cached, bounces ? Stores::kCached : stores,
-               kernels);
-    if (hash != nullptr) kernels.hash_add(*hash, cached, step);
-    if (bounces) {
-      const Extent run{reinterpret_cast<uint64_t>(cached), step};
-      kernels.gather(&run, 1, staging + done, stores);
-    }
+    const Extent run{reinterpret_cast<uint64_t>(bounce.data()),
+                     std::min(kStep, length - done)};
+    GatherNext(cursor, run.length, bounce.data(), Stores::kCached, kernels);
+    kernels.gather(&run, 1, staging + done, Stores::kStreaming);
   }
 }
 
@@ -68,8 +79,10 @@ void Gather(const CopyList& list, uint64_t position, uint64_t length,
             const Kernels& kernels) {
   if (length == 0) return;
   Cursor cursor(list, position);
-  if (hash != nullptr || (stores == Stores::kStreaming && cursor.at_plane())) {
-    GatherInSteps(cursor, length, staging, stores, hash, kernels);
+  if (hash != nullptr) {
+    GatherHashed(cursor, length, staging, stores, *hash, kernels);
+  } else if (stores == Stores::kStreaming && cursor.at_plane()) {
+    GatherThroughBounce(cursor, length, staging, kernels);
   } else {
     GatherNext(cursor, length, staging, stores, kernels);
   }
@@ -94,8 +107,7 @@ void Scatter(const CopyList& list, uint64_t position, uint64_t length,
 uint64_t Checksum(const std::byte* bytes, size_t length) {
   const Kernels& kernels = BestKernels();
   HashState hash;
-  kernels.hash_start(hash);
-  kernels.hash_add(hash, bytes, length);
+  kernels.hash_start(hash, bytes, length);
   return kernels.hash_value(hash);
 }
 

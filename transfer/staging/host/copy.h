@@ -13,7 +13,7 @@ namespace kvf {
 // Both move bytes [position, position + length) of the list, which has them.
 // Streamed stores are fenced before they return.
 
-// Adds the staged bytes to `hash`, if given, while they are in the cache.
+// `hash`, if given, is of the bytes around these, and those before are there.
 void Gather(const CopyList& list, uint64_t position, uint64_t length,
             std::byte* staging, Stores stores = Stores::kCached,
             HashState* hash = nullptr, const Kernels& kernels = BestKernels());

@@ -28,7 +28,7 @@ class CopyTest : public testing::TestWithParam<std::string> {
     const Bytes expected = specimen.Gathered(window, staging);
     std::byte* staged = staging.data() + window.staging_offset;
     HashState hash;
-    kernels_->hash_start(hash);
+    kernels_->hash_start(hash, staged, window.length);
     Gather(*specimen.list(), window.position, window.length, staged, stores,
            hashed ? &hash : nullptr, *kernels_);
     EXPECT_EQ(staging.FirstDifference(expected), -1);

@@ -137,15 +137,16 @@ class ThreadedEngine final : public HostEngine {
   std::vector<std::thread> workers_;
 };
 
-// The loop copies, but for the large jobs that it is too busy for.
+// The loop copies, but for the large jobs that other cores can take.
 class HelpedEngine final : public HostEngine {
  public:
-  explicit HelpedEngine(std::function<void()> wake) : helper_(std::move(wake)) {
-    helper_.Start(1);
+  HelpedEngine(std::function<void()> wake, size_t spare_threads)
+      : has_spare_(spare_threads > 0), helper_(std::move(wake)) {
+    helper_.Start(std::max<size_t>(spare_threads, 1));
   }
 
   void Submit(CopyJob job) override {
-    if (job.loop_is_busy && job.length >= kSmallestHelpedJob) {
+    if ((has_spare_ || job.loop_is_busy) && job.length >= kSmallestHelpedJob) {
       return helper_.Submit(std::move(job));
     }
     loop_.Submit(std::move(job));
@@ -158,6 +159,7 @@ class HelpedEngine final : public HostEngine {
   }
 
  private:
+  const bool has_spare_;
   InlineEngine loop_;
   ThreadedEngine helper_;
 };
@@ -165,8 +167,11 @@ class HelpedEngine final : public HostEngine {
 }  // namespace
 
 std::unique_ptr<CopyEngine> MakeHostEngine(std::optional<size_t> threads,
-                                           std::function<void()> wake) {
-  if (!threads) return std::make_unique<HelpedEngine>(std::move(wake));
+                                           std::function<void()> wake,
+                                           size_t cpus) {
+  if (!threads)
+    return std::make_unique<HelpedEngine>(std::move(wake),
+                                          SpareCopyThreads(cpus));
   if (*threads == 0) return std::make_unique<InlineEngine>();
   auto engine = std::make_unique<ThreadedEngine>(std::move(wake));
   engine->Start(*threads);

@@ -47,6 +47,25 @@ class HostEngineTest : public testing::TestWithParam<std::optional<size_t>> {
       MakeHostEngine(GetParam(), [this] { woken_.release(); });
 };
 
+TEST(SpareCores, TakeTheLargeJobsOffTheLoop) {
+  const Specimen specimen = LargeSpecimen();
+  const Window window{0, 2 * kMiB, 0};
+  for (const size_t cpus : {7, 8}) {
+    std::counting_semaphore<> woken{0};
+    const auto engine =
+        MakeHostEngine(std::nullopt, [&] { woken.release(); }, cpus);
+    const auto staging = std::make_shared<NoisyMemory>(window.length);
+    const Bytes expected = specimen.Gathered(window, *staging);
+    engine->Submit(JobFor(specimen, window, staging, {}));
+    // Only another thread can finish it before the loop polls.
+    const bool helped = woken.try_acquire_for(
+        std::chrono::milliseconds(cpus == 8 ? 30'000 : 50));
+    EXPECT_EQ(helped, cpus == 8);
+    for (std::vector<CopyDone> done; done.empty();) engine->Poll(done);
+    EXPECT_EQ(staging->FirstDifference(expected), -1);
+  }
+}
+
 TEST_P(HostEngineTest, AGatherStagesItsWindowAndReportsItsChecksum) {
   const Specimen specimen = LargeSpecimen();
   for (const bool shared : {false, true}) {
@@ -213,7 +232,9 @@ TEST_F(SchedulerTest, SmallJobsDoNotStarveALargeOne) {
 }
 
 TEST_F(SchedulerTest, ALargeJobIsSplitUnlessItIsBeingHashed) {
-  scheduler_.Add({.length = kMiB, .with_checksum = true});
+  scheduler_.Add({.length = kMiB,
+                  .staging = std::make_shared<NoisyMemory>(kMiB),
+                  .with_checksum = true});
   scheduler_.Claim();
   EXPECT_FALSE(scheduler_.has_piece());
   scheduler_.Add({.length = kMiB});

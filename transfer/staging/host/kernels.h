@@ -18,21 +18,31 @@ enum class Stores : uint8_t {
   kStreaming,
 };
 
-// Room for a running XXH3.
-struct alignas(64) HashState {
-  std::byte bytes[576];
+// The running XXH3-64 of the `length` bytes that are, or will be, at `staged`.
+struct HashState {
+  alignas(64) uint64_t accumulators[8];
+  const std::byte* staged;
+  uint64_t length;
+  uint64_t hashed;  // Whole cache lines.
 };
 
 struct Kernels {
   const char* name;
   void (*gather)(const Extent* runs, size_t count, std::byte* staging,
                  Stores stores);
+  // It hashes each line as it passes, while the next are on their way. The
+  // hash's bytes begin a cache line, and those before `staging` are there.
+  void (*gather_hashed)(const Extent* runs, size_t count, std::byte* staging,
+                        Stores stores, HashState& hash);
   void (*scatter)(const Extent* runs, size_t count, const std::byte* staging,
                   Stores stores);
   void (*fence)();
-  void (*hash_start)(HashState& state);
-  void (*hash_add)(HashState& state, const std::byte* data, size_t length);
-  uint64_t (*hash_value)(const HashState& state);
+  void (*hash_start)(HashState& state, const std::byte* staged,
+                     uint64_t length);
+  // Takes in what it has not yet seen of the bytes before `end`.
+  void (*hash_up_to)(HashState& state, const std::byte* end);
+  // Once all the bytes are there.
+  uint64_t (*hash_value)(HashState& state);
 };
 
 // Those that this processor can run, the fastest first.

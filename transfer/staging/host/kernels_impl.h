@@ -19,7 +19,8 @@ template <typename Isa>
 class KernelsFor {
  public:
   static constexpr Kernels Named(const char* name) {
-    return {name, Gather, Scatter, Isa::Fence, HashStart, HashAdd, HashValue};
+    return {name,       Gather,    GatherHashed, Scatter,
+            Isa::Fence, HashStart, HashUpTo,     HashValue};
   }
 
  private:
@@ -149,19 +150,89 @@ class KernelsFor {
     }
   }
 
-  static_assert(sizeof(XXH3_state_t) <= sizeof(HashState) &&
-                alignof(XXH3_state_t) <= alignof(HashState));
+  // XXH3 by its parts, since its streaming calls cost too much for one line.
+  static constexpr uint64_t kLinesPerBlock =
+      (sizeof XXH3_kSecret - XXH_STRIPE_LEN) / XXH_SECRET_CONSUME_RATE;
+  static const xxh_u8* LastSecret() {
+    return XXH3_kSecret + sizeof XXH3_kSecret - XXH_STRIPE_LEN;
+  }
+  static_assert(XXH_STRIPE_LEN == kCacheLine);
 
-  static void HashStart(HashState& state) {
-    XXH3_64bits_reset(reinterpret_cast<XXH3_state_t*>(&state));
+  // The last line, whole or not, is left for HashValue.
+  static bool HasLineToHash(const HashState& hash) {
+    return hash.hashed + kCacheLine < hash.length;
   }
 
-  static void HashAdd(HashState& state, const std::byte* data, size_t length) {
-    XXH3_64bits_update(reinterpret_cast<XXH3_state_t*>(&state), data, length);
+  [[gnu::always_inline]] static void HashLine(HashState& hash,
+                                              const std::byte* line) {
+    const uint64_t place = hash.hashed / kCacheLine % kLinesPerBlock;
+    XXH3_accumulate_512(hash.accumulators, line,
+                        XXH3_kSecret + place * XXH_SECRET_CONSUME_RATE);
+    if (place == kLinesPerBlock - 1)
+      XXH3_scrambleAcc(hash.accumulators, LastSecret());
+    hash.hashed += kCacheLine;
   }
 
-  static uint64_t HashValue(const HashState& state) {
-    return XXH3_64bits_digest(reinterpret_cast<const XXH3_state_t*>(&state));
+  [[gnu::always_inline]] static void CatchUp(HashState& hash,
+                                             const std::byte* end) {
+    while (hash.staged + hash.hashed + kCacheLine <= end && HasLineToHash(hash))
+      HashLine(hash, hash.staged + hash.hashed);
+  }
+
+  template <void (*kLine)(std::byte*, const std::byte*)>
+  static void GatherHashedWith(const Extent* runs, size_t count, std::byte* to,
+                               HashState& state) {
+    HashState hash = state;  // So that it can stay in registers.
+    Scout scout(runs, count);
+    for (size_t i = 0; i < count; ++i) {
+      scout.template StayAheadOf<PrefetchHead<false>>(runs[i]);
+      const std::byte* from = BytesAt(runs[i].address);
+      const uint64_t length = runs[i].length;
+      const uint64_t ragged = -reinterpret_cast<uint64_t>(to) % kCacheLine;
+      uint64_t done = ragged < length ? ragged : length;
+      if (done != 0) CopyShort(to, from, done);
+      CatchUp(hash, to + done);
+      for (; done + kCacheLine <= length && HasLineToHash(hash);
+           done += kCacheLine) {
+        if (done + kLead < length) Prefetch<false>(from + done + kLead);
+        kLine(to + done, from + done);
+        HashLine(hash, from + done);
+      }
+      if (done != length) CopyShort(to + done, from + done, length - done);
+      to += length;
+    }
+    state = hash;
+  }
+
+  static void GatherHashed(const Extent* runs, size_t count, std::byte* staging,
+                           Stores stores, HashState& hash) {
+    stores == Stores::kStreaming
+        ? GatherHashedWith<Isa::StreamLine>(runs, count, staging, hash)
+        : GatherHashedWith<Isa::CopyLine>(runs, count, staging, hash);
+  }
+
+  static void HashStart(HashState& state, const std::byte* staged,
+                        uint64_t length) {
+    state = {XXH3_INIT_ACC, staged, length, 0};
+  }
+
+  static void HashUpTo(HashState& state, const std::byte* end) {
+    HashState hash = state;
+    CatchUp(hash, end);
+    state = hash;
+  }
+
+  static uint64_t HashValue(HashState& hash) {
+    constexpr uint64_t kLastLineSecretShift = 7;
+    if (hash.length <= XXH3_MIDSIZE_MAX)
+      return XXH3_64bits(hash.staged, hash.length);
+    const std::byte* end = hash.staged + hash.length;
+    HashUpTo(hash, end);
+    XXH3_accumulate_512(hash.accumulators, end - kCacheLine,
+                        LastSecret() - kLastLineSecretShift);
+    return XXH3_mergeAccs(hash.accumulators,
+                          XXH3_kSecret + XXH_SECRET_MERGEACCS_START,
+                          hash.length * XXH_PRIME64_1);
   }
 };
 

@@ -77,7 +77,7 @@ void Scheduler::Piece::Run() const {
     Gather(*job.list, job.position + offset_, length_, staging, task_->stores,
            task_->hashing ? &task_->hash : nullptr);
   } else if (task_->hashing) {
-    BestKernels().hash_add(task_->hash, staging, length_);
+    BestKernels().hash_up_to(task_->hash, staging + length_);
   } else {
     Scatter(*job.list, job.position + offset_, length_, staging, task_->stores);
   }
@@ -91,7 +91,9 @@ void Scheduler::Add(CopyJob job) {
   const auto task = queue.emplace(queue.end());
   task->place = task;
   task->hashing = job.with_checksum;
-  if (task->hashing) BestKernels().hash_start(task->hash);
+  if (task->hashing)
+    BestKernels().hash_start(
+        task->hash, job.staging->data() + job.staging_offset, job.length);
   task->job = std::move(job);
 }
 

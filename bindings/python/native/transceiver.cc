@@ -1,0 +1,214 @@
+// Transceivers and their sessions.
+#include <deque>
+
+#include "bindings/python/native/arguments.h"
+
+namespace kvf::python {
+namespace {
+
+// A kvf_cache, from the nested tuples of _cache.py, which must outlive it.
+class Cache {
+ public:
+  Cache(const nb::list& groups, nb::handle device, Fields place) {
+    for (const nb::handle group : groups)
+      groups_.push_back(GroupOf(Fields(group)));
+    cache_ = {.size = sizeof cache_,
+              .groups = groups_.data(),
+              .group_count = groups_.size(),
+              .memory = MemoryOf(device),
+              .tp_rank = place.Next<uint32_t>(),
+              .tp_size = place.Next<uint32_t>(),
+              .pp_rank = place.Next<uint32_t>(),
+              .pp_size = place.Next<uint32_t>(),
+              .total_layers = place.Next<uint32_t>(),
+              .fingerprint = place.NextText()};
+  }
+
+  const kvf_cache* get() const { return &cache_; }
+
+ private:
+  const std::vector<int64_t>& Keep(nb::handle numbers) {
+    std::vector<int64_t>& kept = numbers_.emplace_back();
+    for (const nb::handle number : numbers)
+      kept.push_back(nb::cast<int64_t>(number));
+    return kept;
+  }
+
+  kvf_tensor TensorOf(Fields fields) {
+    kvf_tensor tensor{.size = sizeof tensor,
+                      .data = reinterpret_cast<void*>(fields.Next<uint64_t>()),
+                      .layer = fields.Next<uint32_t>(),
+                      .axes = fields.NextText()};
+    const std::vector<int64_t>& extents = Keep(fields.Next());
+    tensor.axis_count = extents.size();
+    tensor.extents = extents.data();
+    tensor.strides = Keep(fields.Next()).data();
+    return tensor;
+  }
+
+  kvf_group GroupOf(Fields fields) {
+    std::vector<kvf_tensor>& tensors = tensors_.emplace_back();
+    for (const nb::handle tensor : fields.Next())
+      tensors.push_back(TensorOf(Fields(tensor)));
+    return {.size = sizeof(kvf_group),
+            .name = fields.NextText(),
+            .element_type = fields.NextText(),
+            .element_size = fields.Next<uint32_t>(),
+            .tensors = tensors.data(),
+            .tensor_count = tensors.size(),
+            .total_heads = fields.Next<uint32_t>(),
+            .has_first_head = fields.Next<bool>() ? 1 : 0,
+            .first_head = fields.Next<uint32_t>()};
+  }
+
+  std::deque<std::vector<int64_t>> numbers_;
+  std::deque<std::vector<kvf_tensor>> tensors_;
+  std::vector<kvf_group> groups_;
+  kvf_cache cache_{};
+};
+
+// From (ids, first token, first block) for each group.
+struct BlockLists {
+  explicit BlockLists(const nb::list& groups) {
+    for (const nb::handle group : groups) {
+      Fields fields(group);
+      const auto ids = arrays.emplace_back(fields.Next()).as<const int64_t>();
+      lists.push_back({sizeof(kvf_blocks), ids.data(), ids.size(),
+                       fields.Next<uint64_t>(), fields.Next<uint64_t>()});
+    }
+  }
+
+  std::deque<Array> arrays;
+  std::vector<kvf_blocks> lists;
+};
+
+nb::tuple Open(const nb::list& groups, nb::handle device,
+               const nb::tuple& place, nb::handle owners,
+               const nb::list& options) {
+  const Cache cache(groups, device, Fields(place));
+  const std::vector<kvf_option> given = OptionsOf(options);
+  nb::object opened = Handle::NewRoot("transceiver", [](uint64_t id) {
+    return Library().transceiver_close({id});
+  });
+  Handle& node = Handle::Of(opened);
+  node.Hold(owners);
+  Call(Library().transceiver_open, cache.get(), given.data(), given.size(),
+       node.out<kvf_transceiver>());
+  const char* address = nullptr;
+  uint64_t incarnation = 0;
+  Check(Library().transceiver_address({node.id()}, &address));
+  Check(Library().transceiver_incarnation({node.id()}, &incarnation));
+  return nb::make_tuple(opened, Text(address), incarnation);
+}
+
+nb::object Send(const Handle& node, const nb::bytes& id, const nb::list& blocks,
+                uint64_t tokens, bool sliced, const nb::bytes& aux,
+                nb::handle ready, double timeout, int32_t priority,
+                uint64_t bytes_per_second) {
+  const BlockLists groups(blocks);
+  nb::object op = NewOp("session");
+  const kvf_send_args args{.size = sizeof args,
+                           .id = id.c_str(),
+                           .blocks = groups.lists.data(),
+                           .group_count = groups.lists.size(),
+                           .tokens = tokens,
+                           .sliced = sliced ? 1 : 0,
+                           .aux = BytesOf(aux),
+                           .ready = ReadyOf(ready, Handle::Of(op)),
+                           .timeout = timeout,
+                           .priority = priority,
+                           .bytes_per_second = bytes_per_second};
+  Call(Library().send, {node.id()}, &args, Handle::Of(op).out<kvf_op>());
+  return op;
+}
+
+void SendSlice(Handle& session, uint32_t layer_begin, uint32_t layer_end,
+               uint64_t token_begin, uint64_t token_end, nb::handle ready,
+               bool last, const nb::bytes& aux) {
+  const kvf_slice slice{sizeof slice, layer_begin, layer_end,
+                        token_begin,  token_end,   ReadyOf(ready, session),
+                        last ? 1 : 0, BytesOf(aux)};
+  Call(Library().send_slice, {session.id()}, &slice);
+}
+
+nb::object Receive(const Handle& node, const nb::bytes& id,
+                   const nb::list& peers, const nb::list& incarnations,
+                   const nb::list& blocks, uint64_t tokens, nb::handle ready,
+                   double timeout) {
+  std::vector<const char*> addresses;
+  for (const nb::handle peer : peers)
+    addresses.push_back(nb::cast<nb::bytes>(peer).c_str());
+  std::vector<uint64_t> offered_by;
+  for (const nb::handle number : incarnations)
+    offered_by.push_back(nb::cast<uint64_t>(number));
+  offered_by.resize(addresses.size());
+  const BlockLists groups(blocks);
+  nb::object op = NewOp("session");
+  const kvf_receive_args args{.size = sizeof args,
+                              .id = id.c_str(),
+                              .peers = addresses.data(),
+                              .peer_count = addresses.size(),
+                              .blocks = groups.lists.data(),
+                              .group_count = groups.lists.size(),
+                              .tokens = tokens,
+                              .ready = ReadyOf(ready, Handle::Of(op)),
+                              .timeout = timeout,
+                              .incarnations = offered_by.data()};
+  Call(Library().receive, {node.id()}, &args, Handle::Of(op).out<kvf_op>());
+  return op;
+}
+
+bool WaitLayer(const Handle& session, uint32_t layer, double wait) {
+  int32_t landed = 0;
+  Call(Library().receive_wait_layer, {session.id()}, layer, wait, &landed);
+  return landed != 0;
+}
+
+nb::object Probe(const Handle& node, const nb::bytes& address, double timeout) {
+  nb::object op = NewOp("probe");
+  Call(Library().transceiver_probe, {node.id()}, address.c_str(), timeout,
+       Handle::Of(op).out<kvf_op>());
+  return op;
+}
+
+void Cancel(const Handle& node, const nb::bytes& id, const nb::bytes& reason) {
+  Call(Library().transceiver_cancel, {node.id()}, id.c_str(),
+       reason.size() > 0 ? reason.c_str() : nullptr);
+}
+
+kvf_code Consensus(nb::handle votes) {
+  const Array array(votes);
+  const auto codes = array.as<const kvf_code>();
+  kvf_code agreed = KVF_VOTE_PENDING;
+  Check(Library().consensus(codes.data(), codes.size(), &agreed));
+  return agreed;
+}
+
+}  // namespace
+
+void DefineTransceiver(nb::module_& module) {
+  const auto any = nb::arg().none();
+  const nb::arg one;
+  module.def("transceiver_open", Open, one, any, one, one, one)
+      .def("transceiver_drain",
+           [](const Handle& node, double wait) {
+             return Drain(Library().transceiver_drain, node, wait);
+           })
+      .def("transceiver_stats",
+           [](const Handle& node) {
+             return ReadStats(Library().transceiver_stats, node);
+           })
+      .def("transceiver_metrics",
+           [](const Handle& node) {
+             return ReadMetrics(Library().transceiver_metrics, node);
+           })
+      .def("transceiver_probe", Probe)
+      .def("transceiver_cancel", Cancel)
+      .def("send", Send, one, one, one, one, one, one, any, one, one, one)
+      .def("send_slice", SendSlice, one, one, one, one, one, any, one, one)
+      .def("receive", Receive, one, one, one, one, one, one, any, one)
+      .def("receive_wait_layer", WaitLayer)
+      .def("consensus", Consensus);
+}
+
+}  // namespace kvf::python

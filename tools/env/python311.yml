@@ -1,0 +1,4 @@
+# The headers that the Python extension is built on, for a Python without nanobind's stable ABI.
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.11
