@@ -48,7 +48,7 @@ class Loop::Loan {
   explicit Loan(Loop& loop) : loop_(loop), turn_(loop.turn_, std::defer_lock) {
     if (loop_.owner_is_waiting_ || !turn_.try_lock()) return;
     loop_.in_use_.clear();
-    if (loop_.sleepers_goal_ == nullptr ||
+    if (loop_.sleepers_goal_ == nullptr || (*loop_.sleepers_goal_)() ||
         !Attempt([this] { return loop_.work_.ListInUse(loop_.in_use_); })) {
       if (loop_.fault_) loop_.mailbox_.Wake();
       turn_.unlock();
@@ -71,7 +71,7 @@ class Loop::Loan {
   }
 
   explicit operator bool() const { return turn_.owns_lock(); }
-  bool recalled() const { return loop_.owner_is_waiting_ || loop_.fault_; }
+  bool recalled() const { return loop_.owner_is_waiting_ || outdated_; }
 
   // What comes from now on is for this caller, and does not wake the sleeper.
   void Mute() {
@@ -81,8 +81,12 @@ class Loop::Loan {
 
   // Returns whether there was anything to do.
   bool Step() {
-    settled_ = !Attempt([this] { return loop_.work_.Step(false); });
-    return !settled_;
+    if (outdated_) return false;
+    const bool moved = Attempt([this] { return loop_.work_.Step(false); });
+    outdated_ =
+        loop_.fault_ || (moved && !Attempt([this] { return TermsHold(); }));
+    settled_ = !moved;
+    return moved;
   }
 
   // A few more steps usually find the end of the work, and spare a wake-up.
@@ -94,6 +98,14 @@ class Loop::Loan {
   }
 
  private:
+  // A step may have begun the close, or changed what is in use.
+  bool TermsHold() {
+    loop_.now_in_use_.clear();
+    return !(*loop_.sleepers_goal_)() &&
+           loop_.work_.ListInUse(loop_.now_in_use_) &&
+           loop_.now_in_use_ == loop_.in_use_;
+  }
+
   // An exception is for the loop's own thread to deal with.
   bool Attempt(absl::FunctionRef<bool()> body) noexcept {
     try {
@@ -114,6 +126,7 @@ class Loop::Loan {
   std::unique_lock<std::mutex> turn_;
   bool muted_ = false;
   bool settled_ = true;
+  bool outdated_ = false;
 };
 
 absl::Status Loop::Watch(int descriptor) {

@@ -76,6 +76,7 @@ class Loop {
   const std::function<bool()>* sleepers_goal_ = nullptr;
   Time sleeps_until_;
   std::vector<int> in_use_;
+  std::vector<int> now_in_use_;
   std::exception_ptr fault_;
 };
 

@@ -102,6 +102,24 @@ TEST_F(LoopTest, ACloseThatACallerRunsEndsTheLoop) {
             std::future_status::ready);
 }
 
+TEST_F(LoopTest, ABusyCallerGivesWayToAClose) {
+  const auto has_ended = [this] {
+    return ended_.wait_for(Duration::zero()) == std::future_status::ready;
+  };
+  ASSERT_TRUE(RunsHere([] {}));
+  std::this_thread::sleep_for(milliseconds(20));
+  int looks = 0;
+  const Time limit = Clock::now() + std::chrono::seconds(30);
+  loop_.HelpUntil(
+      [&] {
+        if (++looks == 10) mailbox_.Post([this] { closing_ = true; });
+        if (looks > 1) eventfd_write(network_.get(), 1);
+        return has_ended();
+      },
+      limit);
+  EXPECT_LT(Clock::now(), limit);
+}
+
 TEST_F(LoopTest, AFaultOnACallersThreadIsThrownOnTheLoops) {
   ASSERT_TRUE(RunsHere([this] {
     chores_ = 1;

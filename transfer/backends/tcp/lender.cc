@@ -3,36 +3,31 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <csignal>
+
+#include "transfer/base/thread.h"
 
 namespace kvf::tcp {
 namespace {
 
 constexpr int kPipeBytes = 256 << 10;
 
-// splice has no MSG_NOSIGNAL, and the thread may be a caller's.
-class SigpipeHeld {
- public:
-  SigpipeHeld() {
-    sigemptyset(&sigpipe_);
-    sigaddset(&sigpipe_, SIGPIPE);
-    pthread_sigmask(SIG_BLOCK, &sigpipe_, &before_);
-  }
-  SigpipeHeld(const SigpipeHeld&) = delete;
-  SigpipeHeld& operator=(const SigpipeHeld&) = delete;
-  ~SigpipeHeld() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+void SwallowSigpipe() {
+  sigset_t sigpipe;
+  sigemptyset(&sigpipe);
+  sigaddset(&sigpipe, SIGPIPE);
+  const timespec now{};
+  sigtimedwait(&sigpipe, nullptr, &now);
+}
 
-  void Swallow() {
-    const timespec now{};
-    sigtimedwait(&sigpipe_, nullptr, &now);
-  }
-
- private:
-  sigset_t sigpipe_{};
-  sigset_t before_{};
-};
+// A profiler's signal is never blocked, and stops a splice that would not wait.
+ssize_t Splice(int from, int to, size_t length, unsigned flags = 0) {
+  return TEMP_FAILURE_RETRY(
+      splice(from, nullptr, to, nullptr, length, SPLICE_F_NONBLOCK | flags));
+}
 
 }  // namespace
 
@@ -50,7 +45,8 @@ Lender::Lender() : null_(open("/dev/null", O_WRONLY | O_CLOEXEC)) {
 }
 
 ssize_t Lender::Send(int socket, std::span<const std::byte> bytes) {
-  SigpipeHeld held;
+  // splice has no MSG_NOSIGNAL, and the thread may be a caller's.
+  const SignalsBlocked blocked;
   size_t sent = 0;
   while (sent < bytes.size()) {
     const ssize_t piece = SendPiece(socket, bytes.subspan(sent));
@@ -60,7 +56,7 @@ ssize_t Lender::Send(int socket, std::span<const std::byte> bytes) {
     }
     const int error = errno;
     if (error == EAGAIN && sent > 0) break;
-    if (error == EPIPE) held.Swallow();
+    if (error == EPIPE) SwallowSigpipe();
     errno = error;
     return -1;
   }
@@ -74,8 +70,8 @@ ssize_t Lender::SendPiece(int socket, std::span<const std::byte> bytes) {
   // Memory that a driver has mapped cannot be lent.
   if (lent <= 0) return send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
   const bool more = static_cast<size_t>(lent) < bytes.size();
-  const ssize_t sent = splice(pipe_[0].get(), nullptr, socket, nullptr, lent,
-                              SPLICE_F_NONBLOCK | (more ? SPLICE_F_MORE : 0));
+  const ssize_t sent =
+      Splice(pipe_[0].get(), socket, lent, more ? SPLICE_F_MORE : 0);
   const int error = errno;
   if (sent < lent) Discard(lent - std::max<ssize_t>(sent, 0));
   errno = error;
@@ -84,8 +80,8 @@ ssize_t Lender::SendPiece(int socket, std::span<const std::byte> bytes) {
 
 // What was left in the pipe would go to the next socket.
 void Lender::Discard(size_t length) {
-  if (splice(pipe_[0].get(), nullptr, null_.get(), nullptr, length,
-             SPLICE_F_NONBLOCK) != static_cast<ssize_t>(length))
+  if (Splice(pipe_[0].get(), null_.get(), length) !=
+      static_cast<ssize_t>(length))
     pipe_ = {};
 }
 

@@ -50,6 +50,27 @@ TEST_F(LenderTest, WhatAFullSocketRefusesDoesNotReachTheNext) {
   EXPECT_EQ(full.Read(), flood.substr(0, sent));
 }
 
+TEST_F(LenderTest, SignalsFailNoSend) {
+  const struct sigaction without_restart = {{[](int) {}}};
+  const Connection connection;
+  for (const int number : {SIGALRM, SIGPROF}) {
+    ASSERT_EQ(sigaction(number, &without_restart, nullptr), 0);
+    sigevent event = {.sigev_signo = number, .sigev_notify = SIGEV_SIGNAL};
+    timer_t timer = nullptr;
+    ASSERT_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+    const itimerspec often = {{0, 100'000}, {0, 100'000}};
+    timer_settime(timer, 0, &often, nullptr);
+    int failures = 0;
+    for (int i = 0; i < 20'000; ++i) {
+      failures += Send(connection, "b") == 1 && lender_.usable() ? 0 : 1;
+      char byte = 0;
+      recv(connection.far.get(), &byte, 1, 0);
+    }
+    timer_delete(timer);
+    EXPECT_EQ(failures, 0) << number;
+  }
+}
+
 TEST_F(LenderTest, AClosedSocketRaisesNoSignal) {
   ASSERT_NE(signal(SIGPIPE, SIG_DFL), SIG_ERR);
   Connection closed;

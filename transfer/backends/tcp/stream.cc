@@ -195,11 +195,10 @@ void Stream::Abort(const absl::Status& cause) {
   if (const auto frame = std::exchange(frame_, std::nullopt);
       frame && frame->op != 0)
     sockets_.events.Completed(frame->op, cause);
-  // But a peer that is still there may yet read a whole one, so those never
-  // end.
-  for (const OpId op : std::exchange(loans_, {})) {
-    if (peer_hung_up_) sockets_.events.Completed(op, cause);
-  }
+  // The peer may yet read a whole one, but the kernel holds its pages, and the
+  // buffer of a send that failed is never written again.
+  for (const OpId op : std::exchange(loans_, {}))
+    sockets_.events.Completed(op, cause);
 }
 
 // It is short, and nothing is queued before it, so it fits.
@@ -237,7 +236,6 @@ absl::Status Stream::WatchForRoom(bool wanted) {
 }
 
 absl::Status Stream::Failure(int error) {
-  peer_hung_up_ |= error == 0;
   const std::string what =
       phase_ == Phase::kConnecting ? "cannot dial " + dialled_ : "tcp";
   if (IsShortage(error)) return SystemError(what, error);

@@ -91,7 +91,6 @@ class Stream {
   std::deque<OpId> loans_;  // Sent whole, and not known to have been read.
   uint64_t loans_ended_ = 0;
   uint64_t loans_acknowledged_ = 0;  // Of the peer's.
-  bool peer_hung_up_ = false;
 };
 
 }  // namespace kvf::tcp

@@ -18,7 +18,7 @@ namespace {
 
 // Changes with wire.h. Any two realms that begin so may reach each other,
 // since a proxy or a NAT can join any two addresses.
-constexpr std::string_view kRealmPrefix = "tcp 1 on ";
+constexpr std::string_view kRealmPrefix = "tcp 2 on ";
 
 struct Address {
   InstanceId instance;
