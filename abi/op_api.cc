@@ -28,7 +28,8 @@ kvf_result ResultOf(const Op& op, const Outcome& outcome) {
           .wire_seconds = ToSeconds(timings.wire),
           .scatter_seconds = ToSeconds(timings.scatter),
           .retryable = IsRetryable(outcome.status) ? 1 : 0,
-          .encrypted = outcome.encrypted ? 1 : 0};
+          .encrypted = outcome.encrypted ? 1 : 0,
+          .wire_bytes = outcome.wire_bytes};
 }
 
 void Cancel(const std::shared_ptr<Op>& op, const absl::Status& cause) {

@@ -27,10 +27,10 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./dev bench peers", description=__doc__)
     add = parser.add_argument
     add("--trace", type=Path, metavar="FILE", help="a Mooncake-format trace; adds the trace rows")
+    add("--cache", type=Path, metavar="FILE", help="from ./dev bench caches; adds the model rows")
     add(
         "--rows",
         nargs="+",
-        default=list(rows.PATHS),
         metavar="ROW",
         help=f"a path ({', '.join(rows.PATHS)}), a kind ({', '.join(rows.KINDS)}) or path/kind",
     )
@@ -59,7 +59,16 @@ def _chosen_rows(flags: argparse.Namespace, pool_size: int) -> list[rows.Row]:
         prompts = read_prompts(flags.trace, flags.trace_requests)
         shrunk = tuple(max(tokens // flags.shrink, 1) for tokens in prompts)
         trace = HeadSplit(pool_size, flags.trace_layers, shrunk)
-    return rows.select(rows.all_rows(pool_size, flags.shrink, trace), flags.rows)
+    if flags.cache and flags.cache.stat().st_size < 2:
+        raise ValueError(f"{flags.cache} holds no values")
+    every = rows.all_rows(pool_size, flags.shrink, trace, flags.cache)
+    return rows.select(every, flags.rows) if flags.rows else every
+
+
+def _fp8_effects(cache: Path | None) -> Json:
+    """What `./dev bench caches` found, and left beside the cache."""
+    file = cache and cache.with_suffix(".json")
+    return dict(json.loads(file.read_bytes())) if file and file.exists() else {}
 
 
 def _measure(flags: argparse.Namespace, chosen: list[rows.Row], pool_size: int) -> Json:
@@ -81,6 +90,7 @@ def _measure(flags: argparse.Namespace, chosen: list[rows.Row], pool_size: int) 
         "huge_page_share": min(shares, default=0),
         "shrink": flags.shrink,
         "trace": flags.trace and flags.trace.name,
+        "fp8_effects": _fp8_effects(flags.cache),
         "rows": [summarize(row, contest.entries) for row in chosen],
     }
 

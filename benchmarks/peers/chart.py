@@ -24,14 +24,13 @@ def render(results: Json) -> str:
     for row in results["rows"]:
         path, kind = row["name"].split("/")
         grid.setdefault(kind, {})[path] = row
-    paths = sorted({path for panels in grid.values() for path in panels})
     caption = "Host memory, no RDMA. Bars: medians. Lines: range. Each panel has its own scale."
     shapes, top = [_text(_MARGIN, _MARGIN, caption)], _MARGIN + 2 * _LINE
     for panels in grid.values():
-        for path, row in panels.items():
-            shapes += _panel(row, _MARGIN + paths.index(path) * _PANEL, top)
+        for column, row in enumerate(panels.values()):
+            shapes += _panel(row, _MARGIN + column * _PANEL, top)
         top += (max(len(_shown(row)) for row in panels.values()) + 2) * _LINE
-    width = 2 * _MARGIN + len(paths) * _PANEL
+    width = 2 * _MARGIN + max(map(len, grid.values())) * _PANEL
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{top}" '

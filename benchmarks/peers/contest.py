@@ -94,6 +94,8 @@ class Contest:
     def _choose_setting(self, entry: Entry) -> None:
         """Trials also warm the connections up. They count toward no figure."""
         whole, short = entry.row.workload, entry.row.workload.shortened()
+        if entry.contender.library == "nixl_pack":  # Its pieces overlap only in a long transfer.
+            short = entry.row.workload.shortened(most_spans=1 << 17)
         ranked = entry.contender.settings
         for kept in _TRIAL_PASSES:
             ranked = self._rank(entry, ranked[:kept], short, entry.trials) + ranked[kept:]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import platform
 import re
 import socket
 import struct
+import subprocess
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +35,21 @@ def isolate() -> None:
         OPENBLAS_NUM_THREADS="1",
         UCX_WARN_UNUSED_ENV_VARS="n",
     )
+
+
+@contextlib.contextmanager
+def shaped(rate: str) -> Iterator[None]:
+    """Holds loopback to `rate`, as `tc` writes that."""
+    _tc(f"qdisc add dev lo root tbf rate {rate} burst 256kb latency 50ms")
+    try:
+        yield
+    finally:
+        _tc("qdisc del dev lo root")
+
+
+def _tc(command: str) -> None:
+    path = os.environ["PATH"] + ":/usr/sbin:/sbin"
+    subprocess.run(["tc", *command.split()], env={"PATH": path}, check=True)
 
 
 def loopback_bytes() -> int:

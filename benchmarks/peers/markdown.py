@@ -16,6 +16,7 @@ _RATIOS = {
     "ratio_to_pack": "To NIXL + pack",
     "ratio_to_prepared": "Both prepared",
     "ratio_to_ceiling": "To the ceiling",
+    "ratio_with_fp8": "With FP8, to the link or any peer",
 }
 
 
@@ -62,6 +63,7 @@ def _conditions(results: Json) -> str:
         lines.append(f"**A smoke test: sizes were divided by {results['shrink']}.**")
     traces = {row["workload"] for row in results["rows"] if row["name"].endswith("trace")}
     lines += [f"The trace is `{results['trace']}`, {workload}." for workload in traces]
+    lines += [f"With {kind}, {effect}." for kind, effect in results.get("fp8_effects", {}).items()]
     return "\n".join(lines)
 
 
@@ -79,7 +81,7 @@ def _verdicts(rows: list[Json], bound: str) -> str:
         return [
             row["title"],
             *(f"{medians[n]} ({n})" if n else "" for n in (row["ours"], row["fastest_peer"])),
-            *(times(row[key]) for key in _RATIOS),
+            *(times(row.get(key)) for key in _RATIOS),
             f"{bound} {row['target']:g}\N{MULTIPLICATION SIGN}{whose}: {verdict}",
         ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import multiprocessing
 import multiprocessing.connection
@@ -11,6 +12,7 @@ from multiprocessing.process import BaseProcess
 from typing import Any
 
 from . import host, worker
+from .rows import SHAPED
 from .settings import Setting
 from .workloads import Workload
 
@@ -55,12 +57,13 @@ class Pair:
     def run(self, path: str, setting: Setting, workload: Workload, seed: int) -> Sample:
         self.start()
         carried = host.loopback_bytes()
-        for connection in self._processes:
-            connection.send((setting, workload, seed))
-        sender, receiver = self._replies(self._patience)
+        with host.shaped(path) if path in SHAPED else contextlib.nullcontext():
+            for connection in self._processes:
+                connection.send((setting, workload, seed))
+            sender, receiver = self._replies(self._patience)
         carried = host.loopback_bytes() - carried
         size = sum(stamps.size for stamps in receiver)
-        if (carried >= size) != (path == "tcp"):
+        if (carried >= (size // 3 if path in SHAPED else size)) == (path == "host"):
             raise RunError(f"wrong transport: loopback carried {carried} bytes for {size}")
         spans = list(zip(sender if sender[0].leads else receiver, receiver, strict=True))
         return Sample(

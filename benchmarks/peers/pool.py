@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import mmap
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from .workloads import Transfer, Words
 
@@ -50,6 +54,26 @@ class Pool:
             if not np.array_equal(slots[landed], _pattern(transfer.source[part] // 8, width)):
                 raise RuntimeError(f"wrong bytes landed, in or after span {first}")
             slots[landed] = 0
+
+    @contextlib.contextmanager
+    def holding(self, transfer: Transfer, contents: npt.NDArray[np.uint16]) -> Iterator[None]:
+        """Puts a row of `contents` in each of the source's spans, for a while."""
+        slots = self.bytes.view(np.uint16).reshape(-1, transfer.length // 2)
+        chosen = transfer.source // transfer.length
+        patterned, slots[chosen] = slots[chosen], contents
+        yield
+        slots[chosen] = patterned
+
+    def verify_contents_and_clear(self, transfer: Transfer, contents: npt.NDArray[Any]) -> None:
+        """A row that is shorter than a span lies at its start."""
+        slots, chosen = (
+            self.bytes.reshape(-1, transfer.length),
+            transfer.destination // transfer.length,
+        )
+        expected = contents.view(np.uint8)
+        if not np.array_equal(slots[chosen, : expected.shape[1]], expected):
+            raise RuntimeError("wrong bytes landed")
+        slots[chosen] = 0
 
     def huge_share(self) -> float:
         """How much of the pool the kernel really put on huge pages."""

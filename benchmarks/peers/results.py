@@ -6,7 +6,7 @@ import statistics
 from typing import Any, TypeAlias
 
 from .contest import Entry
-from .rows import PATHS, Row
+from .rows import FP8_TARGET, PATHS, Row
 
 Json: TypeAlias = dict[str, Any]
 
@@ -21,15 +21,19 @@ def summarize(row: Row, entries: list[Entry]) -> Json:
         reverse=not row.is_time,
     )
 
-    def best(*libraries: str, prepared: bool = False) -> Json | None:
-        return next(
-            (f for f in measured if f["library"] in libraries and f["prepared"] == prepared), None
-        )
+    def best(*libraries: str, prepared: bool = False, lossy: bool = False) -> Json | None:
+        alike = (f for f in measured if (f["prepared"], f["lossy"]) == (prepared, lossy))
+        return next((f for f in alike if f["library"] in libraries), None)
 
     ours, posting = best("kvferry"), best(*_POST_SPANS)
     # The latency target is stated against NIXL.
     ratio = _ratio(ours, best("nixl") if row.kind == "latency" else posting)
     fastest = best("nixl_pack", *_POST_SPANS)
+    met = _meets(row, ratio, _ratio(ours, best("nixl_pack")))
+    link_or_peer = best("ceiling", "nixl_pack", *_POST_SPANS)
+    with_fp8 = _ratio(best("kvferry", lossy=True), link_or_peer)
+    if with_fp8 and (lossless := _ratio(ours, link_or_peer)):
+        met = lossless >= row.target and with_fp8 >= FP8_TARGET
     return {
         "name": row.name,
         "title": f"{PATHS[row.path]}, {row.title}",
@@ -44,13 +48,19 @@ def summarize(row: Row, entries: list[Entry]) -> Json:
         "ratio_to_prepared": _ratio(best("kvferry", prepared=True), best("nixl", prepared=True)),
         "ratio_to_nixl": _ratio(ours, best("nixl")),
         "ratio_to_ceiling": _ratio(ours, best("ceiling")),
+        "ratio_with_fp8": with_fp8,
         "target": row.target,
-        "met": None
-        if ratio is None
-        else ratio <= row.target
-        if row.is_time
-        else ratio >= row.target,
+        "met": met,
     }
+
+
+def _meets(row: Row, ratio: float | None, to_pack: float | None) -> bool | None:
+    """Besides its own target, each row is to be level with NIXL + pack."""
+    if ratio is None:
+        return None
+    if row.is_time:
+        return ratio <= row.target and (to_pack or 1) <= 1
+    return ratio >= row.target and (to_pack or 1) >= 1
 
 
 def _ratio(ours: Json | None, theirs: Json | None) -> float | None:
@@ -62,6 +72,7 @@ def _figures(entry: Entry) -> list[Json]:
         "name": entry.contender.name,
         "library": entry.contender.library,
         "prepared": entry.contender.prepared,
+        "lossy": entry.contender.lossy,
     }
     tried = {"trials": entry.trials, "finals": entry.finals}
     if not entry.running:

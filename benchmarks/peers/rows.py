@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+from pathlib import Path
 
-from .workloads import HeadSplit, Shuffled, Workload
+from .workloads import MODEL_SPAN, HeadSplit, ModelCache, Shuffled, Workload
 
 KIB, MIB = 1 << 10, 1 << 20
-PATHS = {"host": "Same host", "tcp": "Loopback TCP"}
+PATHS = {"host": "Same host", "tcp": "Loopback TCP", "1gbit": "1 Gbit/s", "5gbit": "5 Gbit/s"}
+# These are loopback too, shaped by `tc tbf`. Each moves so many bytes.
+SHAPED = {"1gbit": 96 * MIB, "5gbit": 256 * MIB}
 
 # Name: title, span length, bytes a transfer, and the target on each path.
 _SPANS = {
@@ -19,7 +22,8 @@ _SPANS = {
 _LATENCY_TARGET = 1.25
 _CONCURRENT = 64
 _TRACE_TARGET = 10
-KINDS = (*_SPANS, "latency", "p99", "trace")
+_MODEL_TARGET, FP8_TARGET = 1.3, 1.9
+KINDS = (*_SPANS, "latency", "p99", "trace", "model")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,9 +45,9 @@ class Row:
         return f"{self.path}/{self.kind}"
 
 
-def all_rows(pool_size: int, shrink: int, trace: HeadSplit | None) -> list[Row]:
+def all_rows(pool_size: int, shrink: int, trace: HeadSplit | None, cache: Path | None) -> list[Row]:
     rows = []
-    for column, path in enumerate(PATHS):
+    for column, path in enumerate(("host", "tcp")):
         for kind, (title, length, size, targets) in _SPANS.items():
             spans = Shuffled(pool_size, length, max(size // shrink // length, 1))
             rows.append(Row(path, kind, title, spans, targets[column]))
@@ -59,6 +63,12 @@ def all_rows(pool_size: int, shrink: int, trace: HeadSplit | None) -> list[Row]:
         rows.append(Row(path, "p99", f"p99 of {_CONCURRENT} at once", bursts, 1))
         if trace:
             rows.append(Row(path, "trace", "trace, TP 2→4", trace, _TRACE_TARGET))
+    if cache:
+        for path, size in SHAPED.items():
+            model = ModelCache(
+                pool_size, MODEL_SPAN, max(size // shrink // MODEL_SPAN, 1), file=cache
+            )
+            rows.append(Row(path, "model", "a model's cache", model, _MODEL_TARGET))
     return rows
 
 
@@ -67,5 +77,7 @@ def select(rows: list[Row], wanted: list[str]) -> list[Row]:
     for name in wanted:
         if not any(name in (row.path, row.kind, row.name) for row in rows):
             hint = "it needs --trace" if name.endswith("trace") else "see --help"
+            if name.endswith(("model", *SHAPED)):
+                hint = "it needs --cache"
             raise ValueError(f"there is no row {name!r}: {hint}")
     return [row for row in rows if {row.path, row.kind, row.name} & set(wanted)]

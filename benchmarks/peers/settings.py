@@ -27,6 +27,7 @@ class Contender:
     settings: list[Setting]
     # Its lists are checked and planned before the clock starts.
     prepared: bool = False
+    lossy: bool = False
 
 
 LIBRARIES = {
@@ -91,6 +92,14 @@ def _mooncake() -> list[Setting]:
 
 def contenders(row: Row, library: str) -> list[Contender]:
     """kvferry runs with its defaults, once for each backend that serves the path."""
+    if library == "kvferry" and row.kind == "model":
+        # Naming the default gives these rows agents of their own, which have measured no other.
+        lossless = Setting({"backend": "tcp", "compress": "auto"})
+        narrowing = Setting({"backend": "tcp", "into": "fp8"})
+        return [
+            Contender("kvferry tcp", library, [lossless]),
+            Contender("kvferry FP8", library, [narrowing], lossy=True),
+        ]
     if library == "kvferry":
         backends = ["shm"] if row.path == "host" else ["tcp", "ucx"]
         ours = [Contender(f"kvferry {b}", library, [Setting({"backend": b})]) for b in backends]
@@ -98,11 +107,12 @@ def contenders(row: Row, library: str) -> list[Contender]:
         if row.kind not in ("trace", "p99"):
             ours.append(Contender("kvferry prepared", library, [prepared], prepared=True))
         return ours
+    path = "host" if row.path == "host" else "tcp"
     settings = {
-        "nixl": _nixl(row.path),
-        "nixl_pack": _nixl_pack(row.path),
+        "nixl": _nixl(path),
+        "nixl_pack": _nixl_pack(path),
         "mooncake": _mooncake(),
-        "ucxx": _ucxx(row.path),
+        "ucxx": _ucxx(path),
         "ceiling": [Setting({"through": "memory" if row.path == "host" else "socket"})],
     }
     return [Contender(LIBRARIES[library], library, settings[library])]

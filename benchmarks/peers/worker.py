@@ -16,7 +16,7 @@ from unittest import mock
 from .libraries import Endpoint, Side
 from .pool import Pool
 from .settings import Setting
-from .workloads import HeadSplit, Workload
+from .workloads import HeadSplit, ModelCache, Transfer, Workload, to_e4m3
 
 _PR_SET_PDEATHSIG = 1
 
@@ -59,6 +59,27 @@ class _Worker:
         transfers = workload.transfers(seed)
         if endpoint.contiguous:
             transfers = [transfer.contiguous() for transfer in transfers]
+        pool = self._side.pool
+        if isinstance(workload, ModelCache):
+            return self._run_with(endpoint, transfers[0], workload)
+        stamps = self._time(endpoint, transfers)
+        if not self._side.sends:
+            for transfer in transfers[:1] if endpoint.contiguous else transfers:
+                pool.verify_and_clear(transfer)
+        return stamps
+
+    def _run_with(self, endpoint: Endpoint, transfer: Transfer, cache: ModelCache) -> list[Stamps]:
+        contents, pool = cache.contents(), self._side.pool
+        if self._side.sends:
+            with pool.holding(transfer, contents):
+                return self._time(endpoint, [transfer])
+        stamps = self._time(endpoint, [transfer])
+        pool.verify_contents_and_clear(
+            transfer, to_e4m3(contents) if endpoint.narrows else contents
+        )
+        return stamps
+
+    def _time(self, endpoint: Endpoint, transfers: list[Transfer]) -> list[Stamps]:
         stamps = []
         for transfer in transfers:
             endpoint.prepare(transfer)
@@ -76,9 +97,6 @@ class _Worker:
                 raise RuntimeError(f"{len(arrivals)} of {transfer.concurrent} requests arrived")
             stamps.append(Stamps(endpoint.leads, transfer.size, began, built, ended, cpu, arrivals))
             endpoint.release()
-        if not self._side.sends:
-            for transfer in transfers[:1] if endpoint.contiguous else transfers:
-                self._side.pool.verify_and_clear(transfer)
         return stamps
 
     def _endpoint(self, setting: Setting, workload: Workload) -> Endpoint:

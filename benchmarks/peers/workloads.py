@@ -19,6 +19,7 @@ HEADS = 8
 HEAD_BYTES = 128 * 2
 PREFILL_RANKS = 2
 DECODE_RANKS = 4
+MODEL_SPAN = 32 << 10
 FRAGMENT_BYTES = HEADS // DECODE_RANKS * HEAD_BYTES
 
 
@@ -81,9 +82,9 @@ class Shuffled:
             for sides in zip(offsets(), offsets(), strict=True)
         ]
 
-    def shortened(self) -> Shuffled:
+    def shortened(self, most_spans: int = 4096) -> Shuffled:
         """A cheaper likeness, for trying settings."""
-        spans = min(self.spans, 4096, (64 << 20) // self.length)
+        spans = min(self.spans, most_spans, (64 << 20) // self.length)
         return dataclasses.replace(
             self, spans=spans, count=min(self.count, 50 // self.concurrent + 1)
         )
@@ -93,6 +94,35 @@ class Shuffled:
         return (
             f"{self.count} x {at_once}{self.spans // self.concurrent:,} spans of {self.length:,} B"
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelCache(Shuffled):
+    """The spans hold a model's bfloat16 cache, repeated as often as it takes."""
+
+    file: Path = dataclasses.field(kw_only=True)
+
+    def contents(self) -> npt.NDArray[np.uint16]:
+        """A row for each span."""
+        return np.resize(np.fromfile(self.file, np.uint16), (self.spans, self.length // 2))
+
+    def shortened(self, most_spans: int = 4096) -> Shuffled:
+        return dataclasses.replace(self, spans=min(self.spans, 256))
+
+    def describe(self) -> str:
+        return f"{super().describe()}, from {self.file.name}"
+
+
+def to_e4m3(bfloat16: npt.NDArray[np.uint16]) -> npt.NDArray[np.uint8]:
+    """Of finite values, by looking for the nearest."""
+    exponents, mantissas = np.divmod(np.arange(127), 8)
+    sizes = np.where(exponents > 0, mantissas + 8, 2 * mantissas) * 2.0 ** (exponents - 10)
+    values = (np.arange(0x7F80, dtype=np.uint32) << 16).view(np.float32)
+    between = (sizes[:-1] + sizes[1:]) / 2
+    down, up = np.searchsorted(between, values, "left"), np.searchsorted(between, values, "right")
+    nearest = np.where(down % 2 == 0, down, up).astype(np.uint8)
+    signs = (bfloat16 >> 8 & 0x80).astype(np.uint8)
+    return np.asarray(nearest[bfloat16 & 0x7FFF] | signs)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,8 +165,8 @@ class HeadSplit:
             for tokens, (first, end) in zip(self.prompts, itertools.pairwise(ends), strict=True)
         ]
 
-    def shortened(self) -> HeadSplit:
-        return dataclasses.replace(self, prompts=(min(self.prompts[0], 512),))
+    def shortened(self, most_spans: int = 4096) -> HeadSplit:
+        return dataclasses.replace(self, prompts=(min(self.prompts[0], most_spans // 8),))
 
     def describe(self) -> str:
         return (

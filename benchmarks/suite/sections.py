@@ -1,5 +1,6 @@
 """Each function measures one topic. The first line of its docstring is its title."""
 
+import os
 import statistics
 from collections.abc import Callable, Iterator
 
@@ -80,12 +81,30 @@ def tcp(run: Runner) -> Iterator[Row]:
 
 def latency(run: Runner) -> Iterator[Row]:
     """One 64 KiB write, until the writer knows that it has landed"""
-    flags = "--span 64KiB --bytes 64KiB --rounds 1000"
-    for backend, figures in run.medians(
-        {b: run.kvferry("bench", b, flags) for b in run.backends}
-    ).items():
-        basis = f"p99 {1000 * figures['p99_ms']:.0f} us"
-        yield Row(f"{backend}: median", 1000 * figures["p50_ms"], "us", basis=basis)
+    flags = "--span 64KiB --bytes 64KiB --pool-size 64MiB --rounds 1000"
+    python = [os.environ["KVF_PYTHON_WITH_NUMPY"], "-Bs", "benchmarks/python_write.py"]
+    for backend in run.backends:
+        from_c, from_python = run.medians(
+            {"C": run.kvferry("bench", backend, flags), "Python": [*python, backend]}
+        ).values()
+        basis = f"p99 {1000 * from_c['p99_ms']:.0f} us"
+        yield Row(f"{backend}: median", 1000 * from_c["p50_ms"], "us", basis=basis)
+        ratio, basis = (
+            from_python["p50_ms"] / from_c["p50_ms"],
+            f"{1000 * from_python['p50_ms']:.0f} us",
+        )
+        yield Row(f"{backend}: from Python, against C", ratio, "x", ("<", 1.3), basis)
+
+
+def compress_auto(run: Runner) -> Iterator[Row]:
+    """compress=auto against off on loopback, with bytes that do not compress"""
+    flags = "--span 32KiB --bytes 256MiB --pool-size 256MiB --rounds 15 -o compress="
+    for backend in run.backends:
+        auto, off = run.medians(
+            {choice: run.kvferry("bench", backend, flags + choice) for choice in ("auto", "off")}
+        ).values()
+        basis = f"{auto['gb_per_s']:.2f} against {off['gb_per_s']:.2f} GB/s"
+        yield Row(backend, 100 * auto["gb_per_s"] / off["gb_per_s"], "%", (">=", 97), basis)
 
 
 def memory(run: Runner) -> Iterator[Row]:
@@ -219,6 +238,7 @@ SECTIONS: dict[str, Section] = {
         spans,
         tcp,
         latency,
+        compress_auto,
         memory,
         footprint,
         planning,

@@ -16,15 +16,20 @@ type Cache struct {
 	PPRank, PPSize uint32
 	TotalLayers    uint32 // In the model; 0 if not known.
 	Fingerprint    string // If both sides give one, they must be equal.
+	// Receive from caches of another element type, or with other scales: see
+	// docs/compression.md.
+	Convert bool
 }
 
 // Group is the layers that share a block list. Ranks match groups by name.
 type Group struct {
 	Name        string // Empty means "kv".
-	ElementType string // Compared, not interpreted: "bfloat16".
+	ElementType string // Such as "bfloat16".
 	ElementSize uint32
 	Tensors     []Tensor // Two of one layer are its K, then its V.
 	TotalHeads  uint32   // In the model; 0 means this rank's times TPSize.
+	// None, or one for each K and V of each layer, by ascending layer.
+	Scales []float32
 }
 
 // Tensor is one layer's K, V or both: dense, in row-major order, used in place.
@@ -74,9 +79,11 @@ func (c Cache) describe(a *arguments, memory *runtime.Pinner) *C.kvf_cache {
 			tensors:      pin(&a.Pinner, tensors),
 			tensor_count: C.size_t(len(tensors)),
 			total_heads:  C.uint32_t(group.TotalHeads),
+			scales:       (*C.float)(pin(&a.Pinner, group.Scales)),
+			scale_count:  C.size_t(len(group.Scales)),
 		}
 	}
-	return &C.kvf_cache{
+	described := &C.kvf_cache{
 		size:         C.sizeof_kvf_cache,
 		groups:       pin(&a.Pinner, groups),
 		group_count:  C.size_t(len(groups)),
@@ -87,4 +94,8 @@ func (c Cache) describe(a *arguments, memory *runtime.Pinner) *C.kvf_cache {
 		total_layers: C.uint32_t(c.TotalLayers),
 		fingerprint:  a.optionalText(c.Fingerprint),
 	}
+	if c.Convert {
+		described.convert = 1
+	}
+	return described
 }

@@ -190,3 +190,24 @@ func TestMetricsAreTextUntilTheClose(t *testing.T) {
 		t.Error("a closed transceiver gave metrics")
 	}
 }
+
+func TestBfloat16LandsAsScaledFP8(t *testing.T) {
+	ones, twos := bytes.Repeat([]byte{0x80, 0x3f}, blocks*blockBytes), make([]byte, blocks*blockBytes)
+	wide, narrow := cacheOf(ones), cacheOf(twos)
+	wide.Groups[0].ElementType, wide.Groups[0].ElementSize = "bfloat16", 2
+	narrow.Groups[0].ElementType, narrow.Groups[0].Scales, narrow.Convert = "float8_e4m3fn", []float32{0.5}, true
+	var nodes []*kvferry.Transceiver
+	for _, cache := range []kvferry.Cache{wide, narrow} {
+		node, err := kvferry.Open(cache, map[string]string{"backend": "shm", "peer_timeout": "60s"})
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer node.Close()
+		nodes = append(nodes, node)
+	}
+	go nodes[0].Send(context.Background(), request(0), nil)
+	delivery, err := nodes[1].Receive(context.Background(), request(0), []string{nodes[0].Address()})
+	if err != nil || delivery.WireBytes != blockBytes || !bytes.Equal(twos[:5], []byte{0x40, 0x40, 0x40, 0x40, 0}) {
+		t.Errorf("got %+v, %v and %x", delivery, err, twos[:5])
+	}
+}

@@ -31,7 +31,8 @@ type Delivery struct {
 	Aux       []byte // On the receiving side, what the sender attached.
 	Transport string // Such as "ucx/tcp".
 	Timings   Timings
-	Encrypted bool // Every one of Bytes crossed encrypted.
+	Encrypted bool   // Every one of Bytes crossed encrypted.
+	WireBytes uint64 // What Bytes took on the wire, once converted and compressed.
 }
 
 // Timings is the time by stage: see docs/operating.md. Stages overlap, so they
@@ -167,5 +168,6 @@ func outcome(op C.kvf_op) (Delivery, error) {
 		Transport: C.GoString(result.transport),
 		Timings:   timingsOf(&result),
 		Encrypted: result.encrypted != 0,
+		WireBytes: uint64(result.wire_bytes),
 	}, nil
 }

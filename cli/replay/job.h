@@ -55,6 +55,7 @@ struct ReplayOutcome {
   uint64_t prefix_tokens = 0;
   uint64_t bytes = 0;
   uint64_t bytes_verified = 0;
+  uint64_t wire_bytes = 0;
   uint64_t message_bytes = 0;
   double transfer_seconds = 0;
   double p50_seconds = 0;
@@ -65,7 +66,7 @@ struct ReplayOutcome {
 
   static auto Fields(auto& self) {
     return std::tie(self.failed, self.tokens, self.prefix_tokens, self.bytes,
-                    self.bytes_verified, self.message_bytes,
+                    self.bytes_verified, self.wire_bytes, self.message_bytes,
                     self.transfer_seconds, self.p50_seconds, self.p99_seconds,
                     self.transport, self.failures);
   }

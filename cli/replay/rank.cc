@@ -27,11 +27,12 @@ struct Observation {
   std::string transport;
   double seconds = 0;
   uint64_t bytes = 0;
+  uint64_t wire_bytes = 0;
   uint64_t bytes_verified = 0;
 
   static auto Fields(auto& self) {
     return std::tie(self.failure, self.transport, self.seconds, self.bytes,
-                    self.bytes_verified);
+                    self.wire_bytes, self.bytes_verified);
   }
 };
 
@@ -179,8 +180,8 @@ class Rank {
 
   void Finish(Session& session) {
     const kvferry::Result result = session.op.Wait();
-    session.seen = {"", result.transport, Now() - session.started,
-                    result.bytes};
+    session.seen = {"", result.transport, Now() - session.started, result.bytes,
+                    result.wire_bytes};
     session.op.Close();
     if (!result.ok()) {
       session.seen.failure =
@@ -232,6 +233,7 @@ class Rank {
         }
         all.seconds = std::max(all.seconds, seen.seconds);
         all.bytes += seen.bytes;
+        all.wire_bytes += seen.wire_bytes;
         all.bytes_verified += seen.bytes_verified;
       }
       Count(batch[i].request, all);
@@ -247,6 +249,7 @@ class Rank {
     outcome_.tokens += job_.requests[request].tokens.size();
     outcome_.prefix_tokens += job_.requests[request].tokens.begin;
     outcome_.bytes += all.bytes;
+    outcome_.wire_bytes += all.wire_bytes;
     outcome_.bytes_verified += all.bytes_verified;
     latencies_.push_back(all.seconds);
   }

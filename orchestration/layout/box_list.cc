@@ -93,6 +93,33 @@ void AppendBox(const Cache& cache, std::span<const BlockTable> tables,
   }
 }
 
+absl::Status AppendSegments(const Cache& cache, Role role, const Part& part,
+                            const Box& box, std::vector<Segment>& segments) {
+  const GroupLayout& layout = *cache.layout().Find(part.group);
+  const uint64_t elements = box.tokens.size() * box.heads.size() * layout.dim;
+  for (size_t i = 0; i < part.layers.size(); ++i) {
+    if (!box.layers.Contains(part.layers[i])) continue;
+    for (uint64_t plane = 0; plane < layout.planes; ++plane) {
+      Segment& segment = segments.back();
+      uint64_t sent_size = layout.element_size;
+      if (part.conversion && part.conversion->by == role) {
+        segment.stored = {layout.type().value(),
+                          layout.ScaleOf(part.layers[i], plane)};
+        segment.sent = {
+            part.conversion->others_type,
+            part.conversion->others_scales[i * layout.planes + plane]};
+        sent_size = SizeOf(segment.sent.type);
+        if (segment.stream_position % sent_size != 0)
+          return Error(KVF_CORRUPTED, "the boxes of a write are out of order");
+      }
+      const Segment end{segment.position + elements * layout.element_size,
+                        segment.stream_position + elements * sent_size};
+      segments.push_back(end);
+    }
+  }
+  return absl::OkStatus();
+}
+
 uint64_t StepsOfBox(const Cache& cache, const Part& part, const Box& box) {
   const GroupLayout& layout = *cache.layout().Find(part.group);
   const Cache::Group& group =

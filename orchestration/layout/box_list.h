@@ -17,6 +17,11 @@ void AppendBox(const Cache& cache, std::span<const BlockTable> tables,
                const Part& part, const Box& box,
                std::vector<Pattern>& patterns);
 
+// Appends the box's segments, in step with AppendBox. `segments` ends with the
+// mark of the end, before and after. Refuses elements that a chunk could split.
+absl::Status AppendSegments(const Cache& cache, Role role, const Part& part,
+                            const Box& box, std::vector<Segment>& segments);
+
 // About how many offsets and patterns AppendBox would make.
 uint64_t StepsOfBox(const Cache& cache, const Part& part, const Box& box);
 

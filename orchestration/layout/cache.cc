@@ -7,6 +7,7 @@
 #include <tuple>
 #include <utility>
 
+#include "absl/strings/str_join.h"
 #include "transfer/base/hash_map.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
@@ -71,6 +72,29 @@ absl::Status PlaceHeads(const kvf_group& described, const RankLayout& rank,
   return absl::OkStatus();
 }
 
+absl::Status ReadScales(const kvf_group& described, GroupLayout& group) {
+  if (described.scale_count == 0) return absl::OkStatus();
+  if (!group.type()) {
+    return Invalid("it has scales, but its elements are ",
+                   Quoted(group.element_type), " of ", group.element_size,
+                   " bytes, and not one of ",
+                   absl::StrJoin(kElementTypeNames, ", "));
+  }
+  if (described.scales == nullptr) return Invalid("its scales are null");
+  if (described.scale_count != group.layers.size() * group.planes) {
+    return Invalid("it has ", described.scale_count, " scales for ",
+                   group.layers.size(), " layers, which take ", group.planes,
+                   " each");
+  }
+  group.scales.assign(described.scales,
+                      described.scales + described.scale_count);
+  const auto wrong = std::ranges::find_if_not(group.scales, IsScale);
+  if (wrong == group.scales.end()) return absl::OkStatus();
+  return Invalid("layer ",
+                 group.layers[(wrong - group.scales.begin()) / group.planes],
+                 " has the scale ", *wrong, "; a scale is positive and finite");
+}
+
 void SummariseTiles(std::span<const TensorLayout> layouts, GroupLayout& group) {
   for (const TensorLayout& layout : layouts) {
     group.token_granule =
@@ -111,6 +135,7 @@ absl::Status CheckPlanesApart(const Cache::Group& group,
 absl::StatusOr<Cache> Cache::From(const kvf_cache& described) {
   Cache cache;
   cache.memory_ = described.memory;
+  cache.converts_ = described.convert != 0;
   RankLayout& rank = cache.layout_;
   rank = {described.tp_rank,
           std::max(described.tp_size, 1U),
@@ -118,6 +143,7 @@ absl::StatusOr<Cache> Cache::From(const kvf_cache& described) {
           std::max(described.pp_size, 1U),
           described.total_layers,
           described.fingerprint == nullptr ? "" : described.fingerprint};
+  rank.converts_on_request = true;
   if (rank.tp_rank >= rank.tp_size)
     return Invalid("tp_rank ", rank.tp_rank, " is not below tp_size ",
                    rank.tp_size);
@@ -206,6 +232,7 @@ absl::Status Cache::AddGroup(const kvf_group& described) {
   layout.has_tokens = first.has_tokens;
   KVF_RETURN_IF_ERROR(PlaceHeads(described, layout_, first, layout));
   SummariseTiles(group.layouts, layout);
+  KVF_RETURN_IF_ERROR(ReadScales(described, layout));
   KVF_RETURN_IF_ERROR(CheckPlanesApart(group, layout.element_size));
   for (const Group& earlier : groups_) {
     const auto shared = std::ranges::find_first_of(

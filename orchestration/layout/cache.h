@@ -45,6 +45,8 @@ class Cache {
   // In the order of layout().groups.
   const std::vector<Group>& groups() const { return groups_; }
   kvf_memory memory() const { return memory_; }
+  // As a receiver, it takes other elements than its own.
+  bool converts() const { return converts_; }
   const std::vector<Region>& tensors() const { return tensors_; }
   uint64_t bytes_per_token() const;
   bool HasLayer(uint32_t layer) const;
@@ -63,6 +65,7 @@ class Cache {
   RankLayout layout_;
   std::vector<Group> groups_;
   kvf_memory memory_{};
+  bool converts_ = false;
   std::vector<Region> tensors_;
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "orchestration/layout/conversion.h"
 #include "transfer/base/text.h"
 
 namespace kvf {
@@ -82,13 +83,8 @@ absl::Status CheckLayerCount(const RankLayout& own, Senders senders) {
   return absl::OkStatus();
 }
 
-absl::Status CheckConvertible(const GroupLayout& theirs,
+absl::Status CheckConvertible(const Cache& cache, const GroupLayout& theirs,
                               const GroupLayout& ours) {
-  if (theirs.element_type != ours.element_type)
-    return Mismatch("the element type", Quoted(theirs.element_type),
-                    Quoted(ours.element_type));
-  if (theirs.element_size != ours.element_size)
-    return Mismatch("the element size", theirs.element_size, ours.element_size);
   if (theirs.dim != ours.dim)
     return Mismatch("the head size (dim)", theirs.dim, ours.dim);
   if (theirs.total_heads != ours.total_heads)
@@ -101,7 +97,7 @@ absl::Status CheckConvertible(const GroupLayout& theirs,
                                       theirs.has_tokens ? "one" : "none",
                                       ours.has_tokens ? "one" : "none");
   }
-  return absl::OkStatus();
+  return CheckElements(cache, ours, theirs);
 }
 
 absl::Status CheckSender(const Cache& cache, const RankLayout& sender) {
@@ -114,8 +110,8 @@ absl::Status CheckSender(const Cache& cache, const RankLayout& sender) {
   for (const GroupLayout& theirs : sender.groups) {
     const GroupLayout* ours = own.Find(theirs.name);
     if (ours != nullptr)
-      KVF_RETURN_IF_ERROR(Annotate(CheckConvertible(theirs, *ours), "group ",
-                                   Quoted(theirs.name)));
+      KVF_RETURN_IF_ERROR(Annotate(CheckConvertible(cache, theirs, *ours),
+                                   "group ", Quoted(theirs.name)));
     if (ours != nullptr && ours->layers == theirs.layers) continue;
     // Leaving part of a layer's state behind would be garbage reported as
     // success.
@@ -247,6 +243,12 @@ bool CanFollow(const GroupLayout& group, const WireOrder& order) {
          std::ranges::is_permutation(order.steps, WireOrder().steps);
 }
 
+bool CanConvert(const GroupLayout& group, const Part& part) {
+  return !part.conversion ||
+         (group.type() && part.conversion->others_scales.size() ==
+                              part.layers.size() * group.planes);
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::vector<Part>>> PlanRequest(
@@ -262,6 +264,8 @@ absl::StatusOr<std::vector<std::vector<Part>>> PlanRequest(
         GroupPlanner(cache, group, tables[group].tokens, senders, parts)
             .Plan(spread));
   }
+  for (size_t i = 0; i < senders.size(); ++i)
+    PlanConversions(cache, *senders[i], parts[i]);
   return parts;
 }
 
@@ -271,7 +275,7 @@ absl::Status CheckPart(const Cache& cache, std::span<const BlockTable> tables,
   if (group == nullptr || part.heads.empty() || part.tokens.empty() ||
       !group->heads.Contains(part.heads) ||
       !std::ranges::includes(group->layers, part.layers) ||
-      !CanFollow(*group, part.order)) {
+      !CanFollow(*group, part.order) || !CanConvert(*group, part)) {
     return Error(KVF_MISMATCH, "the receiver asked for a part of group ",
                  Quoted(part.group), " that this rank does not hold");
   }

@@ -3,10 +3,12 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "orchestration/layout/range.h"
+#include "transfer/plan/element.h"
 
 namespace kvf {
 
@@ -25,6 +27,16 @@ struct WireOrder {
   bool head_by_head = false;  // Within a piece, the head varies slowest of all.
 };
 
+enum class Role : uint8_t { kSender, kReceiver };
+
+// One side converts between its own elements and the other's, which are what
+// crosses the wire.
+struct Conversion {
+  Role by;
+  ElementType others_type;
+  std::vector<float> others_scales;  // By the part's layers, then by plane.
+};
+
 // What one receiving rank wants of one group from one sending rank.
 struct Part {
   std::string group;
@@ -32,6 +44,7 @@ struct Part {
   Range heads;
   Range tokens;
   WireOrder order;
+  std::optional<Conversion> conversion;
 };
 
 // What one write carries of the part that has this group and these heads.

@@ -3,17 +3,23 @@
 #ifndef KVFERRY_ORCHESTRATION_LAYOUT_RANK_LAYOUT_H_
 #define KVFERRY_ORCHESTRATION_LAYOUT_RANK_LAYOUT_H_
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "orchestration/layout/range.h"
+#include "transfer/plan/element.h"
 
 namespace kvf {
 
 inline constexpr uint32_t kMaxLayers = 1 << 16;
 inline constexpr size_t kMaxGroups = 256;
+
+inline bool IsScale(float scale) { return std::isnormal(scale) && scale > 0; }
 
 struct GroupLayout {
   // The tensors' dims are tiled, but not all alike.
@@ -33,7 +39,19 @@ struct GroupLayout {
   uint64_t token_granule = 0;
   uint64_t dim_tile = 0;  // 0 if not tiled.
   bool heads_tiled = false;
+  std::vector<float> scales;  // None, or by layer and then by plane.
 
+  // Nothing, unless its elements can be converted.
+  std::optional<ElementType> type() const {
+    const auto named = ElementTypeNamed(element_type);
+    return named && SizeOf(*named) == element_size ? named : std::nullopt;
+  }
+  // `layer` is one of its own.
+  float ScaleOf(uint32_t layer, uint64_t plane) const {
+    const size_t position =
+        std::ranges::lower_bound(layers, layer) - layers.begin();
+    return scales.empty() ? 1 : scales[position * planes + plane];
+  }
   bool operator==(const GroupLayout&) const = default;
 };
 
@@ -45,6 +63,8 @@ struct RankLayout {
   uint32_t total_layers = 0;  // 0 if not known.
   std::string fingerprint;
   std::vector<GroupLayout> groups;
+  // As a sender, it converts the parts that ask for that.
+  bool converts_on_request = false;
 
   uint64_t ranks() const { return uint64_t{tp_size} * pp_size; }
   uint64_t place() const { return uint64_t{pp_rank} * tp_size + tp_rank; }

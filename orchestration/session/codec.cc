@@ -40,6 +40,13 @@ absl::StatusOr<std::vector<uint32_t>> GetLayers(
   return layers;
 }
 
+absl::StatusOr<std::vector<float>> GetScales(
+    const google::protobuf::RepeatedField<float>& in) {
+  if (!std::ranges::all_of(in, IsScale))
+    return Malformed("a scale out of range");
+  return std::vector<float>(in.begin(), in.end());
+}
+
 void Put(const Attempt& attempt, pb::Attempt* out) {
   out->set_id(attempt.id);
   out->set_nonce(attempt.nonce);
@@ -63,6 +70,7 @@ void Put(const RegisterRankInfo& info, pb::RegisterRankInfo* out) {
   out->set_pp_size(info.layout.pp_size);
   out->set_total_layers(info.layout.total_layers);
   out->set_fingerprint(info.layout.fingerprint);
+  out->set_converts_on_request(info.layout.converts_on_request);
   for (const GroupLayout& group : info.layout.groups) {
     pb::Group& entry = *out->add_groups();
     entry.set_name(group.name);
@@ -77,6 +85,7 @@ void Put(const RegisterRankInfo& info, pb::RegisterRankInfo* out) {
     entry.set_token_granule(group.token_granule);
     entry.set_dim_tile(group.dim_tile);
     entry.set_heads_tiled(group.heads_tiled);
+    entry.mutable_scales()->Add(group.scales.begin(), group.scales.end());
   }
 }
 
@@ -85,6 +94,7 @@ absl::StatusOr<RegisterRankInfo> Get(const pb::RegisterRankInfo& in) {
       .agent_info = in.agent_info(),
       .layout = {in.tp_rank(), in.tp_size(), in.pp_rank(), in.pp_size(),
                  in.total_layers(), in.fingerprint()}};
+  info.layout.converts_on_request = in.converts_on_request();
   if (in.has_refusal()) info.refusal = DecodeCause(in.refusal());
   if (in.tp_rank() >= in.tp_size() || in.pp_rank() >= in.pp_size() ||
       info.layout.ranks() > kMaxPeers ||
@@ -96,11 +106,15 @@ absl::StatusOr<RegisterRankInfo> Get(const pb::RegisterRankInfo& in) {
                          GetLayers(group.layers()));
     if (group.token_granule() == 0)
       return Malformed("a group with no tokens to a block");
+    KVF_ASSIGN_OR_RETURN(std::vector<float> scales, GetScales(group.scales()));
+    if (!scales.empty() && (scales.size() % layers.size() != 0 ||
+                            scales.size() / layers.size() != group.planes()))
+      return Malformed("a wrong number of scales");
     info.layout.groups.push_back(
         {group.name(), group.element_type(), group.element_size(),
          group.planes(), group.dim(), group.has_tokens(), group.total_heads(),
          Get(group.heads()), std::move(layers), group.token_granule(),
-         group.dim_tile(), group.heads_tiled()});
+         group.dim_tile(), group.heads_tiled(), std::move(scales)});
   }
   return info;
 }
@@ -123,6 +137,10 @@ void Put(const RequestData& request, pb::RequestData* out) {
     entry.set_token_granule(part.order.token_granule);
     entry.set_dim_tile(part.order.dim_tile);
     entry.set_head_by_head(part.order.head_by_head);
+    if (!part.conversion || part.conversion->by != Role::kSender) continue;
+    const std::vector<float>& scales = part.conversion->others_scales;
+    entry.set_element_type(NameOf(part.conversion->others_type));
+    entry.mutable_scales()->Add(scales.begin(), scales.end());
   }
 }
 
@@ -153,6 +171,11 @@ absl::StatusOr<RequestData> Get(const pb::RequestData& in) {
                          GetLayers(part.layers()));
     request.parts.push_back({part.group(), std::move(layers), Get(part.heads()),
                              Get(part.tokens()), order});
+    if (part.element_type().empty()) continue;
+    const auto type = ElementTypeNamed(part.element_type());
+    if (!type) return Malformed("an unknown element type");
+    KVF_ASSIGN_OR_RETURN(std::vector<float> scales, GetScales(part.scales()));
+    request.parts.back().conversion = {Role::kSender, *type, std::move(scales)};
   }
   return request;
 }

@@ -114,7 +114,7 @@ absl::StatusOr<ListJob> ReceiveSession::Resolve(const IncomingWrite& write,
     boxes.emplace_back(*part, box);
   }
   landing_[{write.peer, write.transfer}] = std::move(decoded);
-  return spec_.blocks.JobFor(std::move(boxes));
+  return spec_.blocks.JobFor(Role::kReceiver, std::move(boxes));
 }
 
 void ReceiveSession::OnWriteEnded(const IncomingWrite& write, Outcome outcome) {

@@ -208,7 +208,7 @@ absl::Status SendSession::Write(Requester& requester, const Slice& slice) {
       }};
   planning_->emplace(key, PendingWrite{requester, std::move(write), began});
   engine_.planner().Run(
-      offer.blocks.JobFor(std::move(boxes)),
+      offer.blocks.JobFor(Role::kSender, std::move(boxes)),
       [this, alive = std::weak_ptr(planning_), key](PlannedList source) {
         if (!alive.expired()) OnPlanned(key, std::move(source));
       });

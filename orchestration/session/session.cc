@@ -37,6 +37,7 @@ void SessionAccount::NoteReady(Time since, Time now) {
 void SessionAccount::Add(const Outcome& write, Time now) {
   NoteBusy(now - write.timings.total, now);
   outcome_.bytes += write.bytes;
+  outcome_.wire_bytes += write.wire_bytes;
   if (write.status.ok()) {
     const bool first = !std::exchange(has_landed_write_, true);
     outcome_.encrypted = write.encrypted && (first || outcome_.encrypted);

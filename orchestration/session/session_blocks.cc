@@ -4,17 +4,29 @@
 
 namespace kvf {
 
-ListJob SessionBlocks::JobFor(std::vector<std::pair<Part, Box>> boxes) const {
+ListJob SessionBlocks::JobFor(Role role,
+                              std::vector<std::pair<Part, Box>> boxes) const {
   uint64_t steps = 0;
-  for (const auto& [part, box] : boxes) steps += StepsOfBox(*cache_, part, box);
-  return {steps, [blocks = *this, boxes = std::move(boxes)]() -> PlannedList {
-            std::vector<Pattern> patterns;
-            for (const auto& [part, box] : boxes)
-              AppendBox(blocks.cache(), blocks.tables(), part, box, patterns);
-            return std::make_shared<const CopyList>(blocks.cache().memory(),
-                                                    std::vector<Extent>(),
-                                                    std::move(patterns));
-          }};
+  bool converts = false;
+  for (const auto& [part, box] : boxes) {
+    steps += StepsOfBox(*cache_, part, box);
+    converts |= part.conversion && part.conversion->by == role;
+  }
+  auto plan = [blocks = *this, role, converts,
+               boxes = std::move(boxes)]() -> PlannedList {
+    const Cache& cache = blocks.cache();
+    std::vector<Pattern> patterns;
+    std::vector<Segment> segments(converts ? 1 : 0);
+    for (const auto& [part, box] : boxes) {
+      AppendBox(cache, blocks.tables(), part, box, patterns);
+      if (converts)
+        KVF_RETURN_IF_ERROR(AppendSegments(cache, role, part, box, segments));
+    }
+    return std::make_shared<const CopyList>(
+        cache.memory(), std::vector<Extent>(), std::move(patterns),
+        std::move(segments));
+  };
+  return {steps, std::move(plan)};
 }
 
 }  // namespace kvf

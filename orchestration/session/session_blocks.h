@@ -25,7 +25,7 @@ class SessionBlocks {
   const std::vector<BlockTable>& tables() const { return *tables_; }
 
   // How to make this rank's list for a write. Each box lies inside its part.
-  ListJob JobFor(std::vector<std::pair<Part, Box>> boxes) const;
+  ListJob JobFor(Role role, std::vector<std::pair<Part, Box>> boxes) const;
 
  private:
   // Shared with the jobs, which may outlive the session.

@@ -89,6 +89,7 @@ int main(void) {
   MEMBER(kvf_result, scatter_seconds, 104, 8);
   MEMBER(kvf_result, retryable, 112, 4);
   MEMBER(kvf_result, encrypted, 116, 4);
+  MEMBER(kvf_result, wire_bytes, 120, 8);
 
   GROWS(kvf_stats, 176);
   MEMBER(kvf_stats, size, 0, 8);
@@ -118,6 +119,8 @@ int main(void) {
   MEMBER(kvf_stats, secret_changes, 192, 8);
   MEMBER(kvf_stats, strangers, 200, 8);
   MEMBER(kvf_stats, draining, 208, 8);
+  MEMBER(kvf_stats, wire_bytes_sent, 216, 8);
+  MEMBER(kvf_stats, wire_bytes_received, 224, 8);
 
   FIXED(kvf_span, 24);
   MEMBER(kvf_span, region, 0, 8);
@@ -187,6 +190,8 @@ int main(void) {
   MEMBER(kvf_group, total_heads, 48, 4);
   MEMBER(kvf_group, has_first_head, 52, 4);
   MEMBER(kvf_group, first_head, 56, 4);
+  MEMBER(kvf_group, scales, 64, 8);
+  MEMBER(kvf_group, scale_count, 72, 8);
 
   GROWS(kvf_cache, 64);
   MEMBER(kvf_cache, size, 0, 8);
@@ -199,6 +204,7 @@ int main(void) {
   MEMBER(kvf_cache, pp_size, 44, 4);
   MEMBER(kvf_cache, total_layers, 48, 4);
   MEMBER(kvf_cache, fingerprint, 56, 8);
+  MEMBER(kvf_cache, convert, 64, 4);
 
   GROWS(kvf_blocks, 40);
   MEMBER(kvf_blocks, size, 0, 8);

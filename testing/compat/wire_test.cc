@@ -16,6 +16,7 @@
 #include "transfer/plan/packing.h"
 #include "transfer/protocol/chunk_frame.h"
 #include "transfer/protocol/codec.h"
+#include "transfer/staging/codec/samples.h"
 
 namespace kvf {
 namespace {
@@ -96,6 +97,18 @@ std::string SealedChunk(uint64_t checksum) {
   return frame;
 }
 
+// Two rows of bfloat16 with both kinds of escape, and a tail.
+std::string CompressedRamp() {
+  std::vector<uint16_t> elements(131);
+  for (size_t i = 0; i < elements.size(); ++i)
+    elements[i] = 0x3f80 + i * 7 % 800 + (i % 3 << 15 & 0xffff);
+  elements[5] = 0x3c00;
+  elements[70] = 0;
+  const codec::Bytes chunk =
+      codec::Compressed(std::as_bytes(std::span(elements)));
+  return {reinterpret_cast<const char*>(chunk.data()), chunk.size()};
+}
+
 std::map<std::string, Sample> Samples() {
   const absl::Status cause = Error(KVF_CANCELLED, "gave up");
   const Authenticator keyed("secret");
@@ -112,6 +125,9 @@ std::map<std::string, Sample> Samples() {
       32,
       "model",
       {{"kv", "bfloat16", 2, 2, 128, true, 8, {4, 8}, {24, 25}, 16, 32, true}}};
+  RankLayout scaled = layout;
+  scaled.converts_on_request = true;
+  scaled.groups[0].scales = {1, 2, 0.5, 0.25};
   const WireOrder order{{WireOrder::kHead, WireOrder::kDimTile,
                          WireOrder::kToken, WireOrder::kDim},
                         16,
@@ -139,6 +155,31 @@ std::map<std::string, Sample> Samples() {
                                             .checksum = true,
                                             .payload = SharedBytes("bytes"),
                                             .payload_checksum = 77})},
+      {"control_compressing",
+       OfTransfer(Control{
+           .payload_bytes = 5, .chunk_bytes = 256, .may_compress = true})},
+      {"agent_info_compressing",
+       {EncodeAgentInfo({.features = {"compression"},
+                         .incarnation = 11,
+                         .chunk_bytes = 256,
+                         .wants_compression = true}),
+        [](auto& bytes) {
+          return EncodeAgentInfo(DecodeAgentInfo(bytes).value());
+        }}},
+      {"compressed_chunk", {CompressedRamp()}},
+      {"register_with_scales", OfSession(RegisterRankInfo{{}, "info", scaled})},
+      {"request_converted",
+       OfSession(RequestData{
+           .attempt = attempt,
+           .ranks = 2,
+           .awaited = true,
+           .parts = {{"kv",
+                      {24},
+                      {4, 8},
+                      {16, 40},
+                      order,
+                      Conversion{
+                          Role::kSender, ElementType::kE4m3, {0.5, 3}}}}})},
       {"ready", OfTransfer(Ready{.credit = {0, {1, 2}}})},
       {"ready_refused", OfTransfer(Ready{cause})},
       {"credit", OfTransfer(Credit{2, {7}})},

@@ -14,6 +14,7 @@
 #include "transfer/protocol/chunk_frame.h"
 #include "transfer/protocol/cipher.h"
 #include "transfer/protocol/codec.h"
+#include "transfer/staging/codec/samples.h"
 
 namespace kvf::fuzz {
 namespace {
@@ -239,13 +240,43 @@ Seeds ChunkSeeds() {
       std::string(kExpectedChunk.wire_length + kChunkOverheadBytes, 'x'), 77)};
 }
 
+// Its plain length comes first. The same bytes are also taken as plain ones.
+bool RunCompressed(std::string_view input) {
+  const size_t length = 1 + TakeNumber(input) % (4 * codec::kPieceBytes);
+  const codec::Bytes chunk(AsBytes(input).begin(), AsBytes(input).end());
+  const auto expanded = codec::Expanded(chunk, length, codec::kPortableKernels);
+  for (const codec::Kernels* kernels : codec::SupportedKernels()) {
+    KVF_REQUIRE(codec::Expanded(chunk, length, *kernels) == expanded);
+    KVF_REQUIRE(chunk.empty() ||
+                codec::Expanded(codec::Compressed(chunk, *kernels),
+                                chunk.size(), *kernels) == chunk);
+  }
+  return expanded.has_value();
+}
+
+Seeds CompressedSeeds() {
+  std::mt19937_64 random;  // NOLINT(bugprone-random-generator-seed)
+  Seeds seeds;
+  for (size_t type = 0; type < std::size(kElementTypeNames); ++type) {
+    codec::Bytes plain =
+        codec::NormalValues(static_cast<ElementType>(type), 523, random, 8);
+    std::fill_n(plain.begin() + 8, 4, std::byte{0});
+    const codec::Bytes chunk = codec::Compressed(plain);
+    seeds.push_back(
+        Numbers({plain.size() - 1})
+            .append(reinterpret_cast<const char*>(chunk.data()), chunk.size()));
+  }
+  return seeds;
+}
+
 }  // namespace
 
 std::vector<Target> TransferTargets() {
   return {{"frame", RunFrame, FrameSeeds},
           {"agent_info", RunAgentInfo, AgentInfoSeeds},
           {"packed_list", RunPackedList, PackedListSeeds},
-          {"chunk", RunChunk, ChunkSeeds}};
+          {"chunk", RunChunk, ChunkSeeds},
+          {"compressed", RunCompressed, CompressedSeeds}};
 }
 
 }  // namespace kvf::fuzz

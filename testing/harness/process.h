@@ -25,7 +25,7 @@ template <>
 struct kvf::process::archive::Describe<kvferry::Result> {
   static auto Fields(kvferry::Result& r) {
     return std::tie(r.code, r.message, r.bytes, r.aux, r.transport, r.seconds,
-                    r.retryable, r.encrypted);
+                    r.retryable, r.encrypted, r.wire_bytes);
   }
 };
 

@@ -9,6 +9,7 @@
 
 #include "testing/sim/fake_memory.h"
 #include "testing/sim/shadow.h"
+#include "transfer/staging/codec/samples.h"
 #include "transfer/staging/copy_engine.h"
 
 namespace kvf::sim {
@@ -65,25 +66,44 @@ class FakeCopyEngine final : public CopyEngine {
     Time fires_;
   };
 
-  static uint64_t SumOf(const CopyJob& job) {
-    const std::byte* staged = job.staging->data() + job.staging_offset;
+  static uint64_t SumOf(std::span<const std::byte> staged) {
     return std::hash<std::string_view>()(
-        {reinterpret_cast<const char*>(staged), job.length});
+        {reinterpret_cast<const char*>(staged.data()), staged.size()});
   }
 
-  CopyDone Run(const CopyJob& job) {
-    const bool gather = job.direction == CopyJob::Direction::kGather;
-    if (!gather && job.with_checksum && SumOf(job) != job.checksum)
-      return {job.ticket, Error(KVF_CORRUPTED, "the checksum differs")};
-    std::byte* staged = job.staging->data() + job.staging_offset;
-    if (!gather && job.stage && !job.stage->Undo(staged, 0, job.length))
-      return {job.ticket, Error(KVF_CORRUPTED, "the stage refused it")};
-    const bool fails = life_.stormy && schedule_.OneIn(100);
-    Copy(job, fails ? job.length / 2 : job.length);
-    if (fails) return {job.ticket, Error(KVF_DEVICE_ERROR, "injected")};
-    if (gather && job.stage) job.stage->Apply(staged, 0, job.length);
-    return {job.ticket, absl::OkStatus(),
-            gather && job.with_checksum ? SumOf(job) : 0};
+  CopyDone Run(CopyJob job) {
+    if (const auto* pooled = dynamic_cast<FakeMemory*>(job.staging.get()))
+      CheckIsNotLent(job, pooled->pages());
+    const absl::Status status = job.gathers() ? Gather(job) : Scatter(job);
+    return {.ticket = job.ticket,
+            .status = status,
+            .checksum = status.ok() && job.gathers() && job.with_checksum
+                            ? SumOf(job.staged())
+                            : 0,
+            .compressed_length = job.compressed_length};
+  }
+
+  absl::Status Gather(CopyJob& job) {
+    codec::Bytes bytes(job.length);
+    KVF_RETURN_IF_ERROR(Copy(job, bytes));
+    if (job.compressed) {
+      bytes = codec::Compressed(bytes);
+      job.compressed_length = bytes.size();
+    }
+    std::ranges::copy(bytes, job.staged().begin());
+    if (job.stage) job.stage->Apply(job.staged(), 0, bytes.size());
+    return absl::OkStatus();
+  }
+
+  absl::Status Scatter(const CopyJob& job) {
+    const std::span staged = job.staged();
+    if (job.with_checksum && SumOf(staged) != job.checksum)
+      return Error(KVF_CORRUPTED, "the checksum differs");
+    if (job.stage && !job.stage->Undo(staged, 0, staged.size()))
+      return Error(KVF_CORRUPTED, "the stage refused it");
+    if (!job.compressed) return Copy(job, staged);
+    std::optional<codec::Bytes> plain = codec::Expanded(staged, job.length);
+    return plain ? Copy(job, *plain) : Error(KVF_CORRUPTED, "it is malformed");
   }
 
   void CheckIsNotLent(const CopyJob& job, Pages& pages) {
@@ -93,11 +113,10 @@ class FakeCopyEngine final : public CopyEngine {
     if (job.staging_is_shared && !pages.lent) pages.written_uncredited = true;
   }
 
-  void Copy(const CopyJob& job, uint64_t length) {
-    if (const auto* pooled = dynamic_cast<FakeMemory*>(job.staging.get()))
-      CheckIsNotLent(job, pooled->pages());
-    auto* staged =
-        reinterpret_cast<uint8_t*>(job.staging->data() + job.staging_offset);
+  absl::Status Copy(const CopyJob& job, std::span<std::byte> plain) {
+    const bool fails = life_.stormy && schedule_.OneIn(100);
+    const uint64_t length = fails ? job.length / 2 : job.length;
+    auto* staged = reinterpret_cast<uint8_t*>(plain.data());
     const std::vector<Extent>& extents = job.list->extents();
     for (uint64_t at = 0; at < length;) {
       const auto [index, skip] = job.list->Locate(job.position + at);
@@ -120,6 +139,7 @@ class FakeCopyEngine final : public CopyEngine {
         }
       }
     }
+    return fails ? Error(KVF_DEVICE_ERROR, "injected") : absl::OkStatus();
   }
 
   Schedule& schedule_;

@@ -31,6 +31,12 @@ class Mutant:
 
 MUTANTS = [
     Mutant(
+        "the telling of a compressed chunk by its length",
+        "transfer/agent/write/inbound.cc",
+        ".compressed = slot.length != chunk.logical_length,",
+        ".compressed = slot.length < chunk.logical_length,",
+    ),
+    Mutant(
         "the loan of a control buffer to its rider",
         "transfer/agent/link/transport.cc",
         "if (keeper.expired()) lease.Recycle();",

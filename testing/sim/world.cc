@@ -71,9 +71,11 @@ Engine::Config World::ChooseConfig(const std::string& name,
   options.secrets = secrets;
   if (!weather.rdma && schedule.OneIn(6)) options.encrypt = Choice::kOff;
   if (weather.encrypted) options.encrypt = Choice::kOn;
+  options.compress = static_cast<Choice>(schedule.Below(5) % 3);
 
   Engine::Config config{
       .options = options, .name = name, .control_receives = 2};
+  config.limits.shortest_compressed = 1 + schedule.Below(kChunkBytes);
   if (!weather.all_resume && schedule.OneIn(2))
     config.features = Features();  // As the first release.
   if (schedule.OneIn(4)) config.planning_steps_per_turn = schedule.Below(64);

@@ -1,7 +1,11 @@
 # shellcheck shell=bash
-# Measure each figure against its target: ./dev bench [SECTION...], or ./dev bench peers
+# Measure each figure against its target: ./dev bench [SECTION...], or bench peers, or bench caches
 if [[ "${1:-}" == peers ]]; then exec bash -euo pipefail benchmarks/peers/run.sh "${@:2}"; fi
 source tools/common.sh
-use_build_environment
+source tools/package/common.sh
+use_built_library
+if [[ "${1:-}" == caches ]]; then
+  exec "$(environment tools/env/torch.yml)/bin/python" -Bs benchmarks/model_cache.py "${@:2}"
+fi
 build_quietly //cli:kvferry //benchmarks/scenarios //benchmarks:raw_stream //benchmarks:plan
-exec python -B -m benchmarks.suite "$@"
+KVF_PYTHON_WITH_NUMPY="$(environment tools/env/python.yml)/bin/python" exec python -B -m benchmarks.suite "$@"

@@ -2,6 +2,7 @@
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.10
+  - ml_dtypes
   - numpy
   - prometheus_client
   - pytest=9

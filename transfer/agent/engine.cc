@@ -103,12 +103,16 @@ kvf_stats Engine::Stats() const {
 }
 
 Identity Engine::Identify(const Config& config) const {
+  const Features features = options_.compress == Choice::kOff
+                                ? config.features.Without(Feature::kCompression)
+                                : config.features;
   Identity identity{Authenticator::Of(options_.secrets),
-                    {.features = config.features.Names(),
+                    {.features = features.Names(),
                      .incarnation = NewId(),
                      .name = config.name,
                      .chunk_bytes = options_.chunk_size,
-                     .checksum = options_.checksum}};
+                     .checksum = options_.checksum,
+                     .wants_compression = options_.compress == Choice::kOn}};
   AgentInfo& info = identity.info;
   if (identity.authenticator.keyed() && options_.encrypt != Choice::kOff &&
       config.features.Has(Feature::kEncryption)) {

@@ -188,7 +188,7 @@ typedef struct kvf_result {
   int32_t done; /* If 0, the rest is not filled in. */
   kvf_code code;
   const char* message;   /* Cause, peer and stage; empty on success. */
-  uint64_t bytes;        /* Payload known to have landed. */
+  uint64_t bytes;        /* Payload known to have landed, as it lies here. */
   kvf_bytes aux;         /* A receive's aux, or an arrival's notice. */
   const char* transport; /* Such as "ucx/tcp"; several are joined by '+'. */
   /* Stages overlap, so they need not add up to the total. */
@@ -203,6 +203,9 @@ typedef struct kvf_result {
    * attempt, under a new id and perhaps with another peer, may succeed. */
   int32_t retryable;
   int32_t encrypted; /* Every byte of `bytes` crossed encrypted. */
+  /* What `bytes` took on the wire, once converted and compressed. Framing is
+   * left out, and a sender counts a chunk each time that it was sent. */
+  uint64_t wire_bytes;
 } kvf_result;
 
 /* Waits for the outcome. Once `result->done` is set, kvferry never again
@@ -283,6 +286,8 @@ typedef struct kvf_stats {
   uint64_t secret_changes;    /* Times that `secret_file` had new contents. */
   uint64_t strangers;         /* Connections that have yet to prove it. */
   uint64_t draining;          /* 1 once a drain has begun. */
+  uint64_t wire_bytes_sent;   /* Two more counters: see kvf_result. */
+  uint64_t wire_bytes_received;
 } kvf_stats;
 
 KVF_API kvf_error* kvf_agent_stats(kvf_agent agent, kvf_stats* stats);
@@ -368,7 +373,8 @@ KVF_API kvf_error* kvf_grant_expect(kvf_grant grant, double timeout,
 KVF_API kvf_error* kvf_grant_close(kvf_grant grant);
 
 /* Checks and plans spans of this agent's regions once, for any number of writes
- * to pick from by index. Fails with KVF_OUT_OF_RANGE. */
+ * to pick from by index. Releasing any of those regions ends the list's writes.
+ * Fails with KVF_OUT_OF_RANGE. */
 KVF_API kvf_error* kvf_agent_prepare(kvf_agent agent, const kvf_span* spans,
                                      size_t span_count, kvf_prepared* prepared);
 /* The same for spans of a peer's regions, and writes through that handle. The
@@ -408,7 +414,7 @@ typedef struct kvf_write_args {
  * or sizes that differ, fail the call; a bad destination fails the op, with no
  * byte written. A failed write may go on landing until the grant closes, but
  * never after a write that this agent starts later. Concurrent writes are
- * unordered. */
+ * unordered. For a small one, this thread may briefly do the agent's work. */
 KVF_API kvf_error* kvf_write(kvf_peer peer, const kvf_write_args* args,
                              kvf_op* op);
 
@@ -441,7 +447,7 @@ typedef struct kvf_tensor {
 typedef struct kvf_group {
   size_t size;
   const char* name;          /* NULL means "kv". */
-  const char* element_type;  /* Compared, not interpreted: "bfloat16". */
+  const char* element_type;  /* Such as "bfloat16". See `convert`. */
   uint32_t element_size;     /* Bytes. */
   const kvf_tensor* tensors; /* Two of one layer are its K, then its V. */
   size_t tensor_count;
@@ -449,6 +455,11 @@ typedef struct kvf_group {
   /* Where heads do not divide evenly over the ranks: this rank's first. */
   int32_t has_first_head;
   uint32_t first_head;
+  /* NULL, or a scale for each K and V of each layer, by ascending layer. A
+   * value is its element times that. The type must be one that `convert` takes.
+   */
+  const float* scales;
+  size_t scale_count;
 } kvf_group;
 
 typedef struct kvf_cache {
@@ -462,6 +473,9 @@ typedef struct kvf_cache {
   uint32_t pp_size;
   uint32_t total_layers;   /* In the model; 0 if not known. */
   const char* fingerprint; /* If both sides give one, they must be equal. */
+  /* Receives from caches of another element type, or with other scales. The
+   * types are float32, bfloat16, float16, float8_e4m3fn and float8_e5m2. */
+  int32_t convert;
 } kvf_cache;
 
 /* Starts one rank. The cache's memory must stay mapped until it closes. Fails

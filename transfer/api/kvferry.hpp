@@ -120,6 +120,7 @@ struct Result {
   Seconds seconds{};
   bool retryable = false;
   bool encrypted = false;
+  uint64_t wire_bytes = 0;
 
   bool ok() const { return code == KVF_OK; }
 };
@@ -143,7 +144,8 @@ class Op : public detail::Owner<kvf_op, kvf_op_release> {
                    raw.admission_seconds, raw.planning_seconds,
                    raw.gather_seconds, raw.wire_seconds, raw.scatter_seconds},
                   raw.retryable != 0,
-                  raw.encrypted != 0};
+                  raw.encrypted != 0,
+                  raw.wire_bytes};
   }
   Result Wait() const { return WaitFor(-1).value(); }
   void Cancel(const std::string& reason = {}) const {

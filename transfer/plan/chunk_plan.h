@@ -17,7 +17,7 @@ class ChunkPlan {
     uint64_t position;  // In the header, or in the payload.
     // How much of those it covers.
     uint64_t logical_length;
-    // How much it takes in a buffer and on the wire.
+    // The most that it takes in a buffer and on the wire.
     uint64_t wire_length;
   };
 

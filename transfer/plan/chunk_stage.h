@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
+#include <span>
 
 namespace kvf {
 
@@ -19,7 +21,24 @@ struct Growth {
     return per_chunk +
            per_piece * ((length + kStagePieceBytes - 1) / kStagePieceBytes);
   }
+  // The length that grows to `grown`, if there is one.
+  constexpr std::optional<uint64_t> Before(uint64_t grown) const {
+    if (grown <= per_chunk + per_piece) return std::nullopt;
+    const uint64_t step = kStagePieceBytes + per_piece;
+    const uint64_t rest = grown - per_chunk;
+    const uint64_t length = rest - per_piece * ((rest + step - 1) / step);
+    return length + Of(length) == grown ? std::optional(length) : std::nullopt;
+  }
+  // At least what this and then `next` add, while both are small.
+  constexpr Growth Then(Growth next) const {
+    if (per_chunk + per_piece == 0) return next;
+    return {per_chunk + next.per_chunk + next.per_piece,
+            per_piece + next.per_piece + (next.per_piece > 0 ? 1 : 0)};
+  }
 };
+
+// The most that compression adds, to bytes that it cannot shorten.
+inline constexpr Growth kCompressionGrowth = {.per_chunk = 48, .per_piece = 48};
 
 // Work on one chunk in its staging, between the gather and the wire, and undone
 // between the wire and the scatter. Its pieces may run in any order, and on any
@@ -28,12 +47,13 @@ class ChunkStage {
  public:
   virtual ~ChunkStage() = default;
 
-  // Both take bytes [offset, offset + length) of the chunk that lies at
-  // `chunk`. Those are whole pieces, the last of which may be short.
-  virtual void Apply(std::byte* chunk, uint64_t offset,
+  // Both take bytes [offset, offset + length) of `chunk`, which has room after
+  // it for what the stage appends. Those are whole pieces, the last of which
+  // may be short.
+  virtual void Apply(std::span<std::byte> chunk, uint64_t offset,
                      uint64_t length) const = 0;
   // After false, nothing may be read from those bytes.
-  [[nodiscard]] virtual bool Undo(std::byte* chunk, uint64_t offset,
+  [[nodiscard]] virtual bool Undo(std::span<std::byte> chunk, uint64_t offset,
                                   uint64_t length) const = 0;
 };
 

@@ -65,10 +65,11 @@ Shape Shape::Simplified() const {
 }
 
 CopyList::CopyList(kvf_memory memory, std::vector<Extent> extents,
-                   std::vector<Pattern> patterns)
+                   std::vector<Pattern> patterns, std::vector<Segment> segments)
     : memory_(memory),
       extents_(std::move(extents)),
-      patterns_(std::move(patterns)) {
+      patterns_(std::move(patterns)),
+      segments_(std::move(segments)) {
   JoinAdjacent(extents_);
   std::erase_if(patterns_,
                 [](const Pattern& pattern) { return pattern.bytes() == 0; });
@@ -79,6 +80,16 @@ CopyList::CopyList(kvf_memory memory, std::vector<Extent> extents,
     if (i % kItemsPerMilestone == 0) milestones_.push_back(bytes_);
     bytes_ += ItemBytes(i);
   }
+}
+
+const Segment* CopyList::SegmentAt(uint64_t stream_position) const {
+  return &std::ranges::upper_bound(segments_, stream_position, {},
+                                   &Segment::stream_position)[-1];
+}
+
+uint64_t CopyList::PositionOf(uint64_t stream_position) const {
+  return converts() ? SegmentAt(stream_position)->PositionOf(stream_position)
+                    : stream_position;
 }
 
 CopyList::Place CopyList::Locate(uint64_t position) const {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "kvferry.h"
+#include "transfer/plan/element.h"
 
 namespace kvf {
 
@@ -45,7 +46,24 @@ struct Pattern {
   uint64_t bytes() const { return shape.bytes() * offsets->size(); }
 };
 
-// The bytes of the extents, then those of the patterns. No item is empty.
+// A stretch of a list, and how its elements lie in memory and on the wire. It
+// ends where the next begins. With equal encodings, it is only bytes.
+struct Segment {
+  uint64_t position = 0;
+  uint64_t stream_position = 0;
+  Encoding stored;
+  Encoding sent;
+
+  bool converts() const { return stored != sent; }
+  // Of an element's first byte, or of the segment's end.
+  uint64_t PositionOf(uint64_t in_stream) const {
+    const uint64_t into = in_stream - stream_position;
+    return position + into * SizeOf(stored.type) / SizeOf(sent.type);
+  }
+};
+
+// The bytes of the extents, then those of the patterns. No item is empty. What
+// crosses the wire is its stream: the same bytes, unless segments convert them.
 class CopyList {
  public:
   // Item `index`, counting extents and then patterns, `skip` bytes in.
@@ -56,13 +74,23 @@ class CopyList {
 
   CopyList() = default;
   // Drops empty items, joins adjacent extents and simplifies shapes.
+  // `segments`, if any, begin at 0, and one more marks the end.
   CopyList(kvf_memory memory, std::vector<Extent> extents,
-           std::vector<Pattern> patterns);
+           std::vector<Pattern> patterns, std::vector<Segment> segments = {});
 
   kvf_memory memory() const { return memory_; }
   uint64_t bytes() const { return bytes_; }
   const std::vector<Extent>& extents() const { return extents_; }
   const std::vector<Pattern>& patterns() const { return patterns_; }
+
+  bool converts() const { return !segments_.empty(); }
+  uint64_t stream_bytes() const {
+    return converts() ? segments_.back().stream_position : bytes_;
+  }
+  // If it converts(): the one that holds that byte. The next always exists.
+  const Segment* SegmentAt(uint64_t stream_position) const;
+  // Where in the list an element of the stream begins, or the stream ends.
+  uint64_t PositionOf(uint64_t stream_position) const;
 
   // Finds byte `position`, which is less than bytes(), in logarithmic time.
   Place Locate(uint64_t position) const;
@@ -73,6 +101,7 @@ class CopyList {
   kvf_memory memory_{};
   std::vector<Extent> extents_;
   std::vector<Pattern> patterns_;
+  std::vector<Segment> segments_;
   std::vector<uint64_t> milestones_;  // The position of every 64th item.
   uint64_t bytes_ = 0;
 };

@@ -38,6 +38,8 @@ struct AgentInfo {
   // Its public key for this incarnation, if it can encrypt.
   std::string exchange_key;
   bool requires_encryption = false;
+  // It has compress=on. With compress=off, it lacks Feature::kCompression.
+  bool wants_compression = false;
 
   std::string host() const { return name.substr(0, name.find_last_of(":/")); }
 };

@@ -27,27 +27,30 @@ class CipherStage final : public ChunkStage {
     std::copy_n(session_key.begin(), key_.size(), key_.begin());
   }
 
-  void Apply(std::byte* chunk, uint64_t offset,
+  void Apply(std::span<std::byte> chunk, uint64_t offset,
              uint64_t length) const override {
     if (offset == 0)
-      std::memcpy(chunk + place_.length, &serial_, sizeof serial_);
+      std::memcpy(chunk.data() + chunk.size(), &serial_, sizeof serial_);
+    const Context context = {place_.transfer, place_.chunk, chunk.size()};
     for (uint64_t at = offset; at < offset + length; at += kStagePieceBytes) {
       const Piece piece = PieceAt(chunk, at, serial_);
       crypto_aead_aegis128l_encrypt_detached(
           piece.bytes, piece.tag, nullptr, piece.bytes, piece.length,
-          BytesOf(place_), sizeof place_, nullptr, BytesOf(piece.nonce),
+          BytesOf(context), sizeof context, nullptr, BytesOf(piece.nonce),
           key_.data());
     }
   }
 
-  bool Undo(std::byte* chunk, uint64_t offset, uint64_t length) const override {
+  bool Undo(std::span<std::byte> chunk, uint64_t offset,
+            uint64_t length) const override {
     uint64_t serial = 0;
-    std::memcpy(&serial, chunk + place_.length, sizeof serial);
+    std::memcpy(&serial, chunk.data() + chunk.size(), sizeof serial);
+    const Context context = {place_.transfer, place_.chunk, chunk.size()};
     for (uint64_t at = offset; at < offset + length; at += kStagePieceBytes) {
       const Piece piece = PieceAt(chunk, at, serial);
       if (crypto_aead_aegis128l_decrypt_detached(
               piece.bytes, nullptr, piece.bytes, piece.length, piece.tag,
-              BytesOf(place_), sizeof place_, BytesOf(piece.nonce),
+              BytesOf(context), sizeof context, BytesOf(piece.nonce),
               key_.data()) != 0)
         return false;
     }
@@ -55,6 +58,8 @@ class CipherStage final : public ChunkStage {
   }
 
  private:
+  using Context = std::array<uint64_t, 3>;
+
   struct Piece {
     uint8_t* bytes;
     uint64_t length;
@@ -62,11 +67,12 @@ class CipherStage final : public ChunkStage {
     Nonce nonce;
   };
 
-  Piece PieceAt(std::byte* chunk, uint64_t offset, uint64_t serial) const {
-    auto* bytes = reinterpret_cast<uint8_t*>(chunk);
+  static Piece PieceAt(std::span<std::byte> chunk, uint64_t offset,
+                       uint64_t serial) {
+    auto* bytes = reinterpret_cast<uint8_t*>(chunk.data());
     return {bytes + offset,
-            std::min(kStagePieceBytes, place_.length - offset),
-            bytes + place_.length + kCipherGrowth.Of(offset),
+            std::min(kStagePieceBytes, chunk.size() - offset),
+            bytes + chunk.size() + kCipherGrowth.Of(offset),
             {serial, offset / kStagePieceBytes}};
   }
 

@@ -18,14 +18,20 @@ namespace kvf {
 // A serial number, and a tag for each piece.
 inline constexpr Growth kCipherGrowth = {.per_chunk = 8, .per_piece = 32};
 
-// What some encrypted bytes are. They decrypt as nothing else.
+// The most that a write's stages add to a chunk.
+constexpr Growth GrowthOf(bool compressed, bool encrypted) {
+  return (compressed ? kCompressionGrowth : Growth())
+      .Then(encrypted ? kCipherGrowth : Growth());
+}
+
+// What some encrypted bytes are. They decrypt as nothing else, and at no other
+// length.
 struct ChunkPlace {
   // In place of a chunk's number: the header that rides in CONTROL.
   static constexpr uint64_t kRidingHeader = UINT64_MAX;
 
   TransferId transfer = 0;
   uint64_t chunk = 0;
-  uint64_t length = 0;  // Before encryption.
 };
 
 // The keys of one pair of incarnations, one for each direction.

@@ -9,10 +9,11 @@
 namespace kvf {
 namespace {
 
-constexpr ChunkPlace kPlace = {5, 2, 2 * kStagePieceBytes + 100};
+constexpr ChunkPlace kPlace = {5, 2};
+constexpr uint64_t kLength = 2 * kStagePieceBytes + 100;
 
-std::byte* BytesOf(std::string& text) {
-  return reinterpret_cast<std::byte*>(text.data());
+std::span<std::byte> BytesOf(std::string& text) {
+  return std::as_writable_bytes(std::span(text).first(kLength));
 }
 
 PairCipher Between(uint8_t ours, uint8_t theirs) {
@@ -20,15 +21,15 @@ PairCipher Between(uint8_t ours, uint8_t theirs) {
 }
 
 std::string Encrypt(const PairCipher& cipher, uint64_t serial) {
-  std::string chunk(kPlace.length + kCipherGrowth.Of(kPlace.length), 'k');
-  cipher.Encrypting(kPlace, serial)->Apply(BytesOf(chunk), 0, kPlace.length);
+  std::string chunk(kLength + kCipherGrowth.Of(kLength), 'k');
+  cipher.Encrypting(kPlace, serial)->Apply(BytesOf(chunk), 0, kLength);
   return chunk;
 }
 
 bool Decrypts(const PairCipher& cipher, std::string chunk,
               ChunkPlace place = kPlace) {
-  return cipher.Decrypting(place)->Undo(BytesOf(chunk), 0, place.length) &&
-         chunk.starts_with(std::string(place.length, 'k'));
+  return cipher.Decrypting(place)->Undo(BytesOf(chunk), 0, kLength) &&
+         chunk.starts_with(std::string(kLength, 'k'));
 }
 
 TEST(Cipher, DecryptsOnlyAtTheOtherEndOfThatPair) {
@@ -42,15 +43,14 @@ TEST(Cipher, DecryptsOnlyAtTheOtherEndOfThatPair) {
 
 TEST(Cipher, DecryptsOnlyInItsOwnPlace) {
   const std::string chunk = Encrypt(Between(1, 2), 1);
-  EXPECT_FALSE(Decrypts(Between(2, 1), chunk, {6, 2, kPlace.length}));
-  EXPECT_FALSE(Decrypts(Between(2, 1), chunk, {5, 3, kPlace.length}));
+  EXPECT_FALSE(Decrypts(Between(2, 1), chunk, {6, 2}));
+  EXPECT_FALSE(Decrypts(Between(2, 1), chunk, {5, 3}));
 }
 
 TEST(Cipher, RefusesAnyChangeToTheBytesTheSerialOrATag) {
   const PairCipher receiver = Between(2, 1);
   const std::string chunk = Encrypt(Between(1, 2), 1);
-  for (size_t at = 0; at < chunk.size();
-       at += at < kPlace.length - 4096 ? 4093 : 7) {
+  for (size_t at = 0; at < chunk.size(); at += at < kLength - 4096 ? 4093 : 7) {
     std::string changed = chunk;
     changed[at] ^= 1;
     EXPECT_FALSE(Decrypts(receiver, changed)) << at;
@@ -64,11 +64,28 @@ TEST(Cipher, RepeatsNoKeyStreamBetweenPiecesOrSerials) {
 }
 
 TEST(Cipher, TakesPiecesInAnyOrder) {
-  std::string chunk(kPlace.length + kCipherGrowth.Of(kPlace.length), 'k');
+  std::string chunk(kLength + kCipherGrowth.Of(kLength), 'k');
   const auto stage = Between(1, 2).Encrypting(kPlace, 1);
   stage->Apply(BytesOf(chunk), kStagePieceBytes, kStagePieceBytes + 100);
   stage->Apply(BytesOf(chunk), 0, kStagePieceBytes);
   EXPECT_EQ(chunk, Encrypt(Between(1, 2), 1));
+}
+
+TEST(Growth, IsUndoneAndAddsUp) {
+  for (const uint64_t pieces : {0, 1, 2, 819, 16384}) {
+    for (uint64_t more = 1; more < kStagePieceBytes + 300;
+         more += 1 + more / 64) {
+      const uint64_t length = (pieces + 1) * kStagePieceBytes + 200 - more;
+      if (length == 0 || length > uint64_t{2} << 30) continue;
+      EXPECT_EQ(kCipherGrowth.Before(length + kCipherGrowth.Of(length)),
+                length);
+      const uint64_t compressed = length + kCompressionGrowth.Of(length);
+      EXPECT_GE(length + GrowthOf(true, true).Of(length),
+                compressed + kCipherGrowth.Of(compressed));
+    }
+  }
+  EXPECT_EQ(kCipherGrowth.Before(40), std::nullopt);
+  EXPECT_EQ(kCipherGrowth.Before(kStagePieceBytes + 41), std::nullopt);
 }
 
 TEST(KeyExchange, RefusesWhatIsNoKey) {

@@ -112,6 +112,7 @@ void EncodeControl(const Control& control, TransferId transfer,
   out.set_checksum(control.checksum);
   out.set_payload_checksum(control.payload_checksum);
   out.set_encrypted(control.encrypted);
+  out.set_may_compress(control.may_compress);
 }
 
 absl::StatusOr<Control> DecodeControl(const wire::Control& in,
@@ -131,7 +132,8 @@ absl::StatusOr<Control> DecodeControl(const wire::Control& in,
                   .header_digest = in.header_digest(),
                   .checksum = in.checksum(),
                   .payload_checksum = in.payload_checksum(),
-                  .encrypted = in.encrypted()};
+                  .encrypted = in.encrypted(),
+                  .may_compress = in.may_compress()};
   KVF_ASSIGN_OR_RETURN(control.live, DecodeLive(in.live_distances(), transfer));
   if (in.token().size() != control.token.size())
     return Malformed("a token of the wrong size");
@@ -155,7 +157,7 @@ absl::StatusOr<Control> DecodeControl(const wire::Control& in,
   if (payload) {
     if (!holds(payload.view(), control.payload_bytes) ||
         control.payload_bytes > control.chunk_bytes ||
-        control.streamed_header_bytes() > 0) {
+        control.streamed_header_bytes() > 0 || control.may_compress) {
       return Malformed("a payload that cannot ride with CONTROL");
     }
     control.payload = std::move(payload);
@@ -261,6 +263,7 @@ std::string EncodeAgentInfo(const AgentInfo& info) {
   }
   out.set_exchange_key(info.exchange_key);
   out.set_requires_encryption(info.requires_encryption);
+  out.set_wants_compression(info.wants_compression);
   return out.SerializeAsString();
 }
 
@@ -300,7 +303,8 @@ absl::StatusOr<AgentInfo> DecodeAgentInfo(std::string_view bytes) {
                  .checksum = in.checksum(),
                  .secret_proof = in.secret_proof(),
                  .exchange_key = in.exchange_key(),
-                 .requires_encryption = in.requires_encryption()};
+                 .requires_encryption = in.requires_encryption(),
+                 .wants_compression = in.wants_compression()};
   for (const wire::AgentInfo::Backend& backend : in.backends()) {
     info.backends.push_back({Printable(backend.name(), 32), backend.address(),
                              backend.max_message_bytes(), backend.network()});

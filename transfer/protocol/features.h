@@ -13,7 +13,13 @@ namespace kvf {
 
 // What an agent can do beyond the first release of its major version. A pair
 // uses the features that both have. docs/protocol.md describes each.
-enum class Feature : uint8_t { kManyWrites, kTagSalts, kRails, kEncryption };
+enum class Feature : uint8_t {
+  kManyWrites,
+  kTagSalts,
+  kRails,
+  kEncryption,
+  kCompression
+};
 
 class Features {
  public:
@@ -34,6 +40,9 @@ class Features {
   Features operator&(Features other) const {
     return Features(bits_ & other.bits_);
   }
+  Features Without(Feature feature) const {
+    return Features(Bits(bits_).reset(static_cast<size_t>(feature)));
+  }
   std::vector<std::string> Names() const {
     std::vector<std::string> names;
     for (size_t i = 0; i < kNames.size(); ++i) {
@@ -44,8 +53,8 @@ class Features {
 
  private:
   // As they are spelt on the wire, in the order of Feature.
-  static constexpr std::array<std::string_view, 4> kNames = {
-      "many_writes", "tag_salts", "rails", "encryption"};
+  static constexpr std::array<std::string_view, 5> kNames = {
+      "many_writes", "tag_salts", "rails", "encryption", "compression"};
   using Bits = std::bitset<kNames.size()>;
 
   explicit Features(Bits bits) : bits_(bits) {}

@@ -90,6 +90,8 @@ struct Control {
   uint64_t payload_checksum = 0;
   // So are the header and the payload, here or in chunks.
   bool encrypted = false;
+  // A chunk of the payload that has another length than its own is compressed.
+  bool may_compress = false;
 
   uint64_t header_bytes() const { return destination_bytes + notice_bytes; }
   uint64_t streamed_header_bytes() const {

@@ -22,7 +22,8 @@ struct CopyJob {
 
   uint64_t ticket = 0;
   Direction direction = Direction::kGather;
-  // Bytes [position, position + length) of the list; `length` is not 0.
+  // Bytes [position, position + length) of the list's stream. They are whole
+  // elements, and `length` is not 0.
   std::shared_ptr<const CopyList> list;
   uint64_t position = 0;
   uint64_t length = 0;
@@ -32,6 +33,11 @@ struct CopyJob {
   bool staging_is_shared = false;
   // The loop has more pressing work, so another thread had best do this.
   bool loop_is_busy = false;
+  // The staged bytes are a compressed chunk. A gather has room for its growth,
+  // and reports its length. A scatter is given a possible length, and fails
+  // with KVF_CORRUPTED if a piece is malformed.
+  bool compressed = false;
+  uint64_t compressed_length = 0;
   // XXH3-64 of the staged bytes. A gather reports it. A scatter checks it
   // first, and fails with KVF_CORRUPTED, having written nothing, if it differs.
   bool with_checksum = false;
@@ -40,6 +46,15 @@ struct CopyJob {
   // it first, writes no piece that it refuses, and then fails with
   // KVF_CORRUPTED.
   std::shared_ptr<const ChunkStage> stage;
+
+  bool gathers() const { return direction == Direction::kGather; }
+  // Whether the staged bytes are other than the list's.
+  bool transcodes() const { return compressed || (list && list->converts()); }
+  // Without what the stage appends.
+  std::span<std::byte> staged() const {
+    return {staging->data() + staging_offset,
+            compressed ? compressed_length : length};
+  }
 };
 
 struct CopyDone {
@@ -48,6 +63,7 @@ struct CopyDone {
   uint64_t checksum = 0;
   Time started;
   Time finished;
+  uint64_t compressed_length = 0;
 };
 
 // A caller's readiness event. Destroying it ends all use of that event.

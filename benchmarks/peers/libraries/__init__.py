@@ -44,12 +44,14 @@ class Endpoint:
         leads: Nothing moves until this side acts, so the clock starts here.
         polls: The library advances only while it is called.
         contiguous: It is given as many bytes in one piece, in place of the spans.
+        narrows: It lands bfloat16 as FP8, in the first half of each span.
         arrivals: At the receiver, when it knew of each of a transfer's concurrent requests.
     """
 
     leads: bool
     polls = False
     contiguous = False
+    narrows = False
 
     def __init__(self, side: Side) -> None:
         self.side = side

@@ -7,7 +7,16 @@ import math
 import kvferry
 import numpy as np
 
-from ..workloads import DECODE_RANKS, HEADS, PREFILL_RANKS, HeadSplit, Request, Transfer
+from ..workloads import (
+    BLOCK_TOKENS,
+    DECODE_RANKS,
+    HEADS,
+    MODEL_SPAN,
+    PREFILL_RANKS,
+    HeadSplit,
+    Request,
+    Transfer,
+)
 from . import Endpoint, Side
 
 
@@ -16,6 +25,8 @@ def version() -> str:
 
 
 def connect(side: Side, options: dict[str, str], cache: HeadSplit | None) -> Endpoint:
+    if options.get("into") == "fp8":
+        return _IntoFp8(side, options)
     return _Sessions(side, options, cache) if cache else _Writes(side, options)
 
 
@@ -29,7 +40,7 @@ class _Writes(Endpoint):
     def __init__(self, side: Side, options: dict[str, str]) -> None:
         super().__init__(side)
         self._prepares = options.get("lists") == "prepared"
-        self._agent = kvferry.Agent(backend=options["backend"])
+        self._agent = kvferry.Agent(backend=options["backend"], compress=options.get("compress"))
         self._region = self._agent.register(side.pool.bytes)
         self._grant = self._agent.grant(self._region)
         ours = self._agent.info, self._region.id, self._grant.token
@@ -47,7 +58,8 @@ class _Writes(Endpoint):
             zip(*(np.split(it, transfer.concurrent) for it in (source, landing)), strict=True)
         )
         if self._prepares:
-            self._lists = [(self._agent.prepare(source), self._peer.prepare(landing))]
+            order = np.arange(len(source), dtype=np.uint64)
+            self._lists = [(self._agent.prepare(source)[order], self._peer.prepare(landing)[order])]
 
     def move(self) -> None:
         if self.side.sends:
@@ -102,3 +114,36 @@ class _Sessions(Endpoint):
 
     def release(self) -> None:
         self._sessions.clear()
+
+
+class _IntoFp8(Endpoint):
+    """A session whose blocks are the spans."""
+
+    narrows = True
+
+    def __init__(self, side: Side, options: dict[str, str]) -> None:
+        super().__init__(side)
+        self.leads = not side.sends
+        spans = side.pool.bytes.reshape(-1, MODEL_SPAN)
+        blocks = spans.view(np.uint16) if side.sends else spans[:, : MODEL_SPAN // 2]
+        cache = kvferry.KvCache(
+            [blocks.reshape(len(spans), BLOCK_TOKENS, -1)],
+            "block token dim",
+            element_type="bfloat16" if side.sends else "float8_e4m3fn",
+            convert=True,
+        )
+        self._node = kvferry.Transceiver(cache, backend=options["backend"])
+        self._peer = side.exchange(self._node.address)
+        self._count = 0
+
+    def prepare(self, transfer: Transfer) -> None:
+        self._blocks = self.side.offsets(transfer)[0] // MODEL_SPAN
+        self._count += 1
+
+    def move(self) -> None:
+        name, tokens = f"request-{self._count}", len(self._blocks) * BLOCK_TOKENS
+        _succeed(
+            self._node.send(name, self._blocks, tokens)
+            if self.side.sends
+            else self._node.receive(name, self._peer, self._blocks, tokens)
+        )

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeGuard
+from typing import Any, SupportsFloat, TypeAlias, TypeGuard
 
 from . import _arguments, _tensors
 from ._arguments import optional_count, text, unsigned
@@ -17,6 +19,9 @@ from ._view import View
 Layers: TypeAlias = Iterable[Tensor] | Mapping[int, Tensor] | Tensor
 # One string, or one for K and one for V.
 Axes: TypeAlias = str | tuple[str, str]
+# For each layer a number, or one for K and one for V: in order, or by the keys of `layers`.
+Scale: TypeAlias = SupportsFloat | Iterable[SupportsFloat]
+Scales: TypeAlias = Iterable[Scale] | Mapping[int, Scale]
 
 _USUAL_AXES = "kv block token head dim"
 
@@ -28,6 +33,11 @@ class _Part:
     layer: int
     axes: str
     view: View
+
+    @property
+    def planes(self) -> int:
+        extents = zip(self.axes.split(), self.view.shape, strict=True)
+        return math.prod(extent for name, extent in extents if name == "kv")
 
     def to_abi(self, first_layer: int) -> tuple[Any, ...]:
         return (
@@ -87,6 +97,43 @@ def _parts(layers: Layers, axes: Axes) -> Iterator[_Part]:
         yield from _parts_of_layer(unsigned("a layer's number", layer), entry, axes)
 
 
+def _scales_of_layer(layer: int, given: Any, planes: int) -> list[float]:
+    """A tensor of one element is a number, wherever it lies."""
+    try:
+        several = isinstance(given, tuple | list) or getattr(given, "ndim", 0) > 0
+        scales = [float(scale) for scale in (given if several else [given])]
+    except (TypeError, ValueError, RuntimeError):
+        raise _arguments.wrong_type(
+            f"the scale of layer {layer}", "a number or a (K, V) pair of them", given
+        ) from None
+    if len(scales) not in (1, planes):
+        raise Error(f"layer {layer} has {len(scales)} scales, and takes 1 or {planes}")
+    return scales * (planes // len(scales))
+
+
+def _flat_scales(scales: Scales | None, parts: list[_Part]) -> list[float]:
+    if scales is None:
+        return []
+    if not isinstance(scales, Iterable):
+        raise _arguments.wrong_type("scales", "a list with an entry for each layer", scales)
+    planes: collections.Counter[int] = collections.Counter()
+    for part in parts:
+        planes[part.layer] += part.planes
+    if isinstance(scales, Mapping):
+        by_layer = dict(scales)
+    elif len(listed := list(scales)) == len(planes):
+        by_layer = dict(zip(planes, listed, strict=True))
+    else:
+        raise Error(f"scales has {len(listed)} entries for {len(planes)} layers")
+    if by_layer.keys() != planes.keys():
+        raise Error(f"scales is for layers {list(by_layer)}, and the tensors are {list(planes)}")
+    return [
+        scale
+        for layer in sorted(planes)
+        for scale in _scales_of_layer(layer, by_layer[layer], planes[layer])
+    ]
+
+
 def _only(what: str, values: Iterable[object]) -> None:
     distinct = sorted({str(value) for value in values})
     if len(distinct) > 1:
@@ -101,7 +148,8 @@ class Group:
         axes: A name for each axis of a tensor: kv, block, token, head or dim.
         total_heads: The model's KV heads. By default, this rank's times `tp_size`.
         first_head: This rank's first, where heads do not divide evenly over ranks.
-        element_type: A name to compare with the peer's instead of the dtype's.
+        element_type: The type's name, for tensors that cannot say it themselves.
+        scales: What each layer's elements are multiplied by to give its values.
     """
 
     def __init__(
@@ -113,6 +161,7 @@ class Group:
         total_heads: int | None = None,
         first_head: int | None = None,
         element_type: str | None = None,
+        scales: Scales | None = None,
     ) -> None:
         self.name = name
         self._numbered = isinstance(layers, Mapping)
@@ -122,6 +171,7 @@ class Group:
         self._views = [part.view for part in self._parts]
         _only("a group's dtypes", (view.element_type for view in self._views))
         self._members = (
+            _flat_scales(scales, self._parts),
             text("name", name),
             text("element_type", element_type or self._views[0].element_type),
             self._views[0].element_size,
@@ -139,12 +189,13 @@ class KvCache:
     """One rank's cache: its tensors, and its place among the model's ranks.
 
     Args:
-        layers: As for `Group`, as are `axes`, `total_heads`, `first_head` and
-            `element_type`. Or a list of groups, which carry those themselves.
+        layers: As for `Group`, as are `axes`, `total_heads`, `first_head`,
+            `element_type` and `scales`. Or a list of groups, which carry those themselves.
         first_layer: The model's number for the first of `layers`. Later pipeline
             stages need it, unless `layers` maps numbers to tensors.
         total_layers: In the model. If given, a missing stage is noticed.
         fingerprint: If both sides give one, they must be equal.
+        convert: Receive from caches of another element type, or with other scales.
     """
 
     def __init__(
@@ -162,11 +213,14 @@ class KvCache:
         first_layer: int | None = None,
         total_layers: int | None = None,
         fingerprint: str | None = None,
+        scales: Scales | None = None,
+        convert: bool = False,
     ) -> None:
         if _is_groups(layers):
-            if (axes, total_heads, first_head, element_type) != (None,) * 4:
+            if any(it is not None for it in (axes, total_heads, first_head, element_type, scales)):
                 raise Error(
-                    "with groups, give axes, total_heads, first_head and element_type to each group"
+                    "with groups, give axes, total_heads, first_head, element_type and scales "
+                    "to each group"
                 )
             self.groups: tuple[Group, ...] = tuple(layers)
         else:
@@ -176,6 +230,7 @@ class KvCache:
                 total_heads=total_heads,
                 first_head=first_head,
                 element_type=element_type,
+                scales=scales,
             )
             self.groups = (only,)
 
@@ -197,6 +252,7 @@ class KvCache:
             unsigned("pp_size", pp_size, 32, least=1),
             optional_count("total_layers", total_layers, 32),
             None if fingerprint is None else text("fingerprint", fingerprint),
+            bool(convert),
         )
 
 

@@ -38,6 +38,7 @@ class Result:
     seconds: Timings
     retryable: bool = False  # A new attempt, under a new id, may succeed.
     encrypted: bool = False  # Every byte of `bytes` crossed encrypted.
+    wire_bytes: int = 0  # What `bytes` took on the wire, once converted and compressed.
 
     @property
     def ok(self) -> bool:
@@ -88,6 +89,8 @@ class Stats:
     secret_changes: int = 0
     strangers: int = 0
     draining: int = 0
+    wire_bytes_sent: int = 0
+    wire_bytes_received: int = 0
 
 
 def consensus(votes: npt.ArrayLike) -> Code:

@@ -17,7 +17,7 @@ nb::object Wait(const Handle& op, double wait) {
       nb::make_tuple(raw.total_seconds, raw.peer_wait_seconds,
                      raw.admission_seconds, raw.planning_seconds,
                      raw.gather_seconds, raw.wire_seconds, raw.scatter_seconds),
-      raw.retryable != 0, raw.encrypted != 0);
+      raw.retryable != 0, raw.encrypted != 0, raw.wire_bytes);
 }
 
 nb::object OpenQueue() {

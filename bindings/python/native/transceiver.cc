@@ -21,7 +21,8 @@ class Cache {
               .pp_rank = place.Next<uint32_t>(),
               .pp_size = place.Next<uint32_t>(),
               .total_layers = place.Next<uint32_t>(),
-              .fingerprint = place.NextText()};
+              .fingerprint = place.NextText(),
+              .convert = place.Next<bool>() ? 1 : 0};
   }
 
   const kvf_cache* get() const { return &cache_; }
@@ -50,6 +51,9 @@ class Cache {
     std::vector<kvf_tensor>& tensors = tensors_.emplace_back();
     for (const nb::handle tensor : fields.Next())
       tensors.push_back(TensorOf(Fields(tensor)));
+    std::vector<float>& scales = scales_.emplace_back();
+    for (const nb::handle scale : fields.Next())
+      scales.push_back(static_cast<float>(nb::cast<double>(scale)));
     return {.size = sizeof(kvf_group),
             .name = fields.NextText(),
             .element_type = fields.NextText(),
@@ -58,11 +62,14 @@ class Cache {
             .tensor_count = tensors.size(),
             .total_heads = fields.Next<uint32_t>(),
             .has_first_head = fields.Next<bool>() ? 1 : 0,
-            .first_head = fields.Next<uint32_t>()};
+            .first_head = fields.Next<uint32_t>(),
+            .scales = scales.data(),
+            .scale_count = scales.size()};
   }
 
   std::deque<std::vector<int64_t>> numbers_;
   std::deque<std::vector<kvf_tensor>> tensors_;
+  std::deque<std::vector<float>> scales_;
   std::vector<kvf_group> groups_;
   kvf_cache cache_{};
 };

@@ -4,7 +4,9 @@ import pytest
 from helpers import ROOT, run_script
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/layouts.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/python.md", "docs/layouts.md", "docs/compression.md"]
+)
 def test_the_first_python_example_runs(page):
     example = re.search(r"^```python\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)[1]
     assert "kvferry.Transceiver" in example

@@ -15,7 +15,7 @@ pub struct Layout<'a> {
     pub blocks: u32,
     /// The name and extent of each axis within a block and layer, outermost first.
     pub axes: &'a [(&'a str, u32)],
-    /// Compared with the peer's, not interpreted.
+    /// Such as "bfloat16".
     pub element_type: &'a str,
     /// In bytes.
     pub element_size: u32,
@@ -27,6 +27,10 @@ pub struct Layout<'a> {
     pub first_layer: u32,
     /// The model's KV heads. By default, this rank's times the tensor-parallel size.
     pub total_heads: Option<u32>,
+    /// None, or what the elements are multiplied by, for each K and V of each layer.
+    pub scales: &'a [f32],
+    /// Receive from caches of another element type, or with other scales.
+    pub convert: bool,
 }
 
 impl<'a> Layout<'a> {
@@ -48,6 +52,8 @@ impl<'a> Layout<'a> {
             pipeline: (0, 1),
             first_layer: 0,
             total_heads: None,
+            scales: &[],
+            convert: false,
         }
     }
 }

@@ -18,6 +18,8 @@ pub struct Delivery {
     pub timings: Timings,
     /// Every one of `bytes` crossed encrypted.
     pub encrypted: bool,
+    /// What `bytes` took on the wire, once converted and compressed.
+    pub wire_bytes: u64,
 }
 
 /// Time by stage: see docs/operating.md. Stages overlap, so they need not add up to the total.
@@ -90,6 +92,7 @@ impl Session {
                     transport: text(raw.transport),
                     timings: Timings::from_seconds(raw.seconds),
                     encrypted: raw.encrypted != 0,
+                    wire_bytes: raw.wire_bytes,
                 })
             })
         }

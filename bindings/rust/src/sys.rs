@@ -51,6 +51,7 @@ pub struct Outcome {
     pub seconds: [f64; 7],
     pub retryable: i32,
     pub encrypted: i32,
+    pub wire_bytes: u64,
 }
 
 #[repr(C)]
@@ -74,6 +75,9 @@ pub struct Group {
     pub tensor_count: usize,
     pub total_heads: u32,
     pub has_first_head: i32,
+    pub first_head: u32,
+    pub scales: *const f32,
+    pub scale_count: usize,
 }
 
 #[repr(C)]
@@ -86,6 +90,9 @@ pub struct Cache {
     pub tp_size: u32,
     pub pp_rank: u32,
     pub pp_size: u32,
+    pub total_layers: u32,
+    pub fingerprint: *const c_char,
+    pub convert: i32,
 }
 
 #[repr(C)]

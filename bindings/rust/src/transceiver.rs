@@ -234,6 +234,9 @@ fn describe(
         tensor_count: tensors.len(),
         total_heads: layout.total_heads.unwrap_or(0),
         has_first_head: 0,
+        first_head: 0,
+        scales: layout.scales.as_ptr(),
+        scale_count: layout.scales.len(),
     };
     open(&sys::Cache {
         size: size_of::<sys::Cache>(),
@@ -244,5 +247,8 @@ fn describe(
         tp_size: layout.tensor_parallel.1,
         pp_rank: layout.pipeline.0,
         pp_size: layout.pipeline.1,
+        total_layers: 0,
+        fingerprint: ptr::null(),
+        convert: layout.convert.into(),
     })
 }

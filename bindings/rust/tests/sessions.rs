@@ -139,3 +139,19 @@ fn an_offer_of_another_incarnation_is_lost() {
     assert_eq!((lost.code, lost.retryable), (Code::PEER_LOST, true));
     assert_eq!(receive(&peers).unwrap_err().code, Code::INVALID_ARGUMENT);
 }
+
+#[test]
+fn bfloat16_lands_as_scaled_fp8() {
+    let wide = Transceiver::open(&Layout::new(1, 2, TWO_HEADS, "bfloat16", 2), OPTIONS).unwrap();
+    let mut narrow = Layout::new(1, 2, TWO_HEADS, "float8_e4m3fn", 1);
+    (narrow.scales, narrow.convert) = (&[0.5], true);
+    let narrow = Transceiver::open(&narrow, OPTIONS).unwrap();
+
+    let (request, mut ones) = (Request::new("r", 4), wide.allocate(1).unwrap());
+    ones[0].copy_from_slice(&[0x80, 0x3f].repeat(8));
+    let _send = wide.send(&request, ones, b"").unwrap();
+    let (outcome, twos) =
+        narrow.receive(&request, &[wide.address()], narrow.allocate(1).unwrap()).unwrap().wait();
+    assert_eq!(outcome.unwrap().wire_bytes, 8);
+    assert_eq!(*twos[0], [0x40; 8]);
+}

@@ -10,9 +10,9 @@ import pytest
 from releases import OURS, THEIR_PACKAGE_ON_OUR_LIBRARY, THEIRS
 
 
-def transfer(sender, receiver, **options):
+def transfer(sender, receiver, script="rank.py", **options):
     def start(role, variables, read, write):
-        command = [sys.executable, "-s", Path(__file__).with_name("rank.py"), role]
+        command = [sys.executable, "-s", Path(__file__).with_name(script), role]
         return subprocess.Popen(
             [*command, json.dumps(options)], env=variables, stdin=read, stdout=write
         )
@@ -36,6 +36,10 @@ def transfer(sender, receiver, **options):
 @pytest.mark.parametrize("sides", [(THEIRS, OURS), (OURS, THEIRS)], ids=["to_us", "from_us"])
 def test_the_two_commits_interoperate(sides, backend, guarded):
     transfer(*sides, backend=backend, **guarded)
+
+
+def test_a_released_sender_sends_plain_bytes_and_the_receiver_converts():
+    transfer(THEIRS, OURS, "converting_rank.py", backend="ucx")
 
 
 def test_their_package_on_our_library_interoperates():

@@ -164,6 +164,7 @@ constexpr struct Known {
     {"quarantine_ttl", SetDuration<&Options::quarantine_ttl>},
     {"quarantine_size", SetSize<&Options::quarantine_size, 0>},
     {"checksum", SetFlag<&Options::checksum>},
+    {"compress", SetChoice<&Options::compress>},
     {"secret", SetSecret},
     {"secret_file", SetText<&Options::secret_file>},
     {"encrypt", SetChoice<&Options::encrypt>},

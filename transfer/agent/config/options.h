@@ -38,6 +38,7 @@ struct Options {
   std::vector<std::string> secrets;
   std::string secret_file;
   Choice encrypt = Choice::kAuto;
+  Choice compress = Choice::kAuto;
   bool insecure = false;
   bool require_rdma = false;
   std::optional<uint64_t> copy_threads;  // Empty means auto.

@@ -60,6 +60,8 @@ struct FlowLimits {
   Duration stall_time{};
   // A peer that is unheard for this long has left a ping unanswered.
   Duration silence_time{};
+  // A shorter chunk is never compressed: noise would grow by a hundredth.
+  uint64_t shortest_compressed = 8 << 10;
   // Control buffers that peers may have beyond one each.
   size_t shared_control_buffers = 512;
   // Heap for the descriptor lists of incoming writes, by their size.

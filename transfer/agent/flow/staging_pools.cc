@@ -15,7 +15,7 @@ Pool::Config DataPoolConfig(const Options& options) {
   const FlowLimits limits = FlowLimits::From(options);
   return {
       .buffer_bytes = options.chunk_size + kChunkOverheadBytes +
-                      kCipherGrowth.Of(options.chunk_size),
+                      GrowthOf(true, true).Of(options.chunk_size),
       .capacity = limits.buffers,
       .spare = limits.spare_buffers,
       .growth = options.chunk_size > size_t{16} << 20 ? size_t{1} : size_t{2},

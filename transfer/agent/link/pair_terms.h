@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string>
 
+#include "transfer/agent/config/options.h"
 #include "transfer/agent/link/identity.h"
 #include "transfer/agent/link/rail_pairs.h"
 #include "transfer/protocol/features.h"
@@ -23,6 +24,7 @@ struct PairTerms {
   Features features;
   uint64_t chunk_bytes = 0;
   bool checksum = false;
+  Choice compress = Choice::kOff;
   // How many writes one side may have announced at a time.
   size_t slots = 0;
   // Of one send of frames other than DATA.

@@ -57,6 +57,8 @@ Peer::Peer(const AgentInfo& info, const Identity& self, const Options& options,
       name_(info.name),
       terms_(terms),
       privacy_(std::move(privacy)),
+      compression_(4 * terms.chunk_bytes *
+                   dispatcher.limits().WindowOver(routes.size())),
       timeout_(options.peer_timeout),
       forget_after_(std::max(
           {kShortestMemory, options.quarantine_ttl, 4 * options.peer_timeout})),

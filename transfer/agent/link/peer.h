@@ -8,6 +8,7 @@
 #include <memory>
 #include <string>
 
+#include "transfer/agent/flow/compression_chooser.h"
 #include "transfer/agent/flow/dispatcher.h"
 #include "transfer/agent/link/identity.h"
 #include "transfer/agent/link/message_queue.h"
@@ -111,6 +112,7 @@ class Peer {
   const PairTerms& terms() const { return terms_; }
   TransferLedger& ledger() { return ledger_; }
   Privacy& privacy() { return privacy_; }
+  CompressionChooser& compression() { return compression_; }
   // For a write that begins now.
   bool MustEncrypt();
   RailSet& rails() { return rails_; }
@@ -189,6 +191,7 @@ class Peer {
   const std::string name_;
   const PairTerms terms_;
   Privacy privacy_;
+  CompressionChooser compression_;
   const Duration timeout_;
   const Duration forget_after_;
 

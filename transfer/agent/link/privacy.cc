@@ -15,8 +15,8 @@ constexpr std::array<std::string_view, 12> kPrivateTransports = {
     "rc_", "dc_", "ud_", "srd", "verbs", "efa",
     "cxi", "psm", "opx", "shm", "posix", "sysv"};
 
-std::byte* BytesOf(std::string& text) {
-  return reinterpret_cast<std::byte*>(text.data());
+std::span<std::byte> BytesOf(std::string& text, size_t length) {
+  return std::as_writable_bytes(std::span(text).first(length));
 }
 
 absl::Status WhyNoPair(const AgentInfo& self, const AgentInfo& peer) {
@@ -61,8 +61,8 @@ void Privacy::Encrypt(TransferId transfer, Control& control) {
   const auto encrypt = [&](uint64_t chunk, std::string_view plain) {
     std::string bytes(plain.size() + kCipherGrowth.Of(plain.size()), '\0');
     std::ranges::copy(plain, bytes.begin());
-    Encrypting({transfer, chunk, plain.size()})
-        ->Apply(BytesOf(bytes), 0, plain.size());
+    Encrypting({transfer, chunk})
+        ->Apply(BytesOf(bytes, plain.size()), 0, plain.size());
     return bytes;
   };
   control.encrypted = true;
@@ -82,8 +82,8 @@ absl::Status Privacy::Admit(TransferId transfer, Control& control) const {
   // The codec has checked the sizes.
   const auto decrypt = [&](uint64_t chunk, uint64_t length,
                            std::string& bytes) {
-    if (!Decrypting({transfer, chunk, length})
-             ->Undo(BytesOf(bytes), 0, length)) {
+    if (!Decrypting({transfer, chunk})
+             ->Undo(BytesOf(bytes, length), 0, length)) {
       return Error(KVF_CORRUPTED,
                    "the write was changed on its way, and does not decrypt");
     }

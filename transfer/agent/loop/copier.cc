@@ -14,8 +14,9 @@ void Copier::Submit(CopyJob job, Callback callback) {
     return SameMemory(one.memory, job.list->memory());
   });
   KVF_CHECK(entry != engines_.end());
-  KVF_CHECK(job.length > 0 && job.position + job.length <= job.list->bytes());
-  KVF_CHECK(job.staging_offset + job.length <= job.staging->size());
+  KVF_CHECK(job.length > 0 &&
+            job.position + job.length <= job.list->stream_bytes());
+  KVF_CHECK(job.staging_offset + job.staged().size() <= job.staging->size());
   const uint64_t ticket = job.ticket = ++last_ticket_;
   if (done_.capacity() <= jobs_.size()) done_.reserve(2 * jobs_.size() + 2);
   jobs_[ticket] = {std::move(callback), job.staging};

@@ -12,8 +12,14 @@ namespace kvf {
 // The counts of kvf_stats, since the agent began. Loop thread only.
 class Counters {
  public:
-  void CountSent(uint64_t bytes) { stats_.bytes_sent += bytes; }
-  void CountReceived(uint64_t bytes) { stats_.bytes_received += bytes; }
+  void CountSent(uint64_t bytes, uint64_t wire_bytes) {
+    stats_.bytes_sent += bytes;
+    stats_.wire_bytes_sent += wire_bytes;
+  }
+  void CountReceived(uint64_t bytes, uint64_t wire_bytes) {
+    stats_.bytes_received += bytes;
+    stats_.wire_bytes_received += wire_bytes;
+  }
   void CountMessages(uint64_t messages, uint64_t bytes) {
     stats_.messages_sent += messages;
     stats_.message_bytes_sent += bytes;

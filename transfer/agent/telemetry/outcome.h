@@ -39,6 +39,7 @@ struct Outcome {
   std::string transport;
   Timings timings;
   bool encrypted = false;
+  uint64_t wire_bytes = 0;
 };
 
 // See kvf_result.retryable. docs/errors.md gives the reason for each code.

@@ -6,6 +6,7 @@
 
 #include "transfer/agent/write/rider_memory.h"
 #include "transfer/base/check.h"
+#include "transfer/staging/codec/chunk.h"
 
 namespace kvf {
 namespace {
@@ -24,7 +25,7 @@ Inbound::Inbound(Peer& peer, const IncomingWrite& write, Control control,
       control_(std::move(control)),
       plan_(control_.streamed_header_bytes(), control_.payload_bytes,
             control_.chunk_bytes,
-            control_.encrypted ? kCipherGrowth : Growth()),
+            GrowthOf(control_.may_compress, control_.encrypted)),
       header_(control_),
       machine_({plan_, dispatcher.limits().WindowOver(peer.rails().size()),
                 now() + control_.timeout, peer.settle_timeout(),
@@ -86,12 +87,12 @@ ChunkIdentity Inbound::IdentityOf(uint64_t chunk) const {
 // A rider was decrypted with its CONTROL.
 std::shared_ptr<const ChunkStage> Inbound::StageFor(uint64_t chunk) const {
   if (!control_.encrypted || control_.payload) return nullptr;
-  return peer().privacy().Decrypting(
-      {write_.transfer, chunk, plan_[chunk].logical_length});
+  return peer().privacy().Decrypting({write_.transfer, chunk});
 }
 
 absl::StatusOr<bool> Inbound::StageRider() {
-  Slot slot{.checksum = control_.payload_checksum};
+  Slot slot{.checksum = control_.payload_checksum,
+            .length = control_.payload_bytes};
   if (destination_->memory().kind != KVF_MEMORY_HOST) {
     KVF_ASSIGN_OR_RETURN(slot.lease,
                          flow_.Acquire(peer().rails()[0].transport().domain()));
@@ -183,6 +184,26 @@ uint64_t Inbound::LoadOf(uint64_t chunk) const {
   return control_.paced ? 0 : plan_[chunk].wire_length;
 }
 
+// Only a compressed chunk has a length that was not known beforehand.
+absl::Status Inbound::Open(uint64_t chunk, size_t frame_bytes,
+                           Slot& slot) const {
+  const ChunkPlan::Chunk planned = plan_[chunk];
+  const Growth cipher = GrowthOf(false, control_.encrypted);
+  const uint64_t came =
+      cipher.Before(frame_bytes - std::min(frame_bytes, kChunkOverheadBytes))
+          .value_or(0);
+  slot.length = control_.may_compress && !planned.header &&
+                        codec::IsPossibleLength(planned.logical_length, came)
+                    ? came
+                    : planned.logical_length;
+  KVF_ASSIGN_OR_RETURN(
+      slot.checksum,
+      OpenChunk(peer().IncomingChunk(write_.transfer, chunk,
+                                     slot.length + cipher.Of(slot.length)),
+                {slot.lease.buffer()->data(), frame_bytes}));
+  return absl::OkStatus();
+}
+
 void Inbound::OnReceived(uint64_t chunk, const BackendEvent& event) {
   Slot& slot = slots_.at(chunk);
   RailSet& rails = peer().rails();
@@ -191,13 +212,8 @@ void Inbound::OnReceived(uint64_t chunk, const BackendEvent& event) {
     return rails.Use(slot.rail).Fail(event.status);
 
   absl::Status status = event.status;
-  if (status.ok()) {
-    const absl::StatusOr<uint64_t> checksum = OpenChunk(
-        IdentityOf(chunk), {slot.lease.buffer()->data(), event.length});
-    status = checksum.status();
-    slot.checksum = checksum.value_or(0);
-    if (status.ok()) peer().NoteLife(slot.rail);
-  }
+  if (status.ok()) status = Open(chunk, event.length, slot);
+  if (status.ok()) peer().NoteLife(slot.rail);
   // A sender that gives a connection up may drop a buffer in mid-chunk.
   if (!status.ok() && running() && peer().terms().resumes())
     return rails.Use(slot.rail).Fail(status);
@@ -212,7 +228,14 @@ void Inbound::OnLocated(PlannedList destination) {
   absl::Status status =
       running() ? destination.status() : absl::CancelledError();
   if (status.ok())
-    status = CheckSameSize(write_.bytes, (*destination)->bytes());
+    status = CheckSameSize(write_.bytes, (*destination)->stream_bytes());
+  if (status.ok() && (*destination)->converts() && plan_.chunks() > 1 &&
+      control_.chunk_bytes % kWidestElement != 0) {
+    status = Error(KVF_UNSUPPORTED, "chunks of ", control_.chunk_bytes,
+                   " bytes split the elements that are to be converted; make "
+                   "chunk_size a multiple of ",
+                   kWidestElement);
+  }
   if (status.ok()) destination_ = *std::move(destination);
   Apply(machine_.OnValidated(status, now()));
 }
@@ -244,7 +267,8 @@ void Inbound::Do(const action::Absorb& absorb) {
   std::byte* staged =
       slots_.at(absorb.chunk).lease.buffer()->data() + kChunkMarkBytes;
   if (const auto stage = StageFor(absorb.chunk);
-      stage && !stage->Undo(staged, 0, chunk.logical_length))
+      stage &&
+      !stage->Undo({staged, chunk.logical_length}, 0, chunk.logical_length))
     return header_.NoteDamage();
   header_.Absorb(chunk.position,
                  {reinterpret_cast<const char*>(staged), chunk.logical_length});
@@ -254,6 +278,7 @@ void Inbound::Do(const action::Scatter& scatter) {
   KVF_CHECK(destination_ != nullptr);
   const ChunkPlan::Chunk chunk = plan_[scatter.chunk];
   const Slot& slot = slots_.at(scatter.chunk);
+  wire_bytes_ += slot.length;
   owner_.Scatter(
       *this, scatter.chunk,
       {.direction = CopyJob::Direction::kScatter,
@@ -263,6 +288,8 @@ void Inbound::Do(const action::Scatter& scatter) {
        .staging = slot.lease ? slot.lease.buffer()->memory()
                              : std::make_shared<RiderMemory>(control_.payload),
        .staging_offset = slot.lease ? kChunkMarkBytes : 0,
+       .compressed = slot.length != chunk.logical_length,
+       .compressed_length = slot.length,
        .with_checksum = control_.checksum && !control_.encrypted,
        .checksum = slot.checksum,
        .stage = StageFor(scatter.chunk)},
@@ -299,7 +326,8 @@ void Inbound::Do(const action::Report& report) {
                   .timings = timings_,
                   .encrypted = control_.encrypted};
   if (report.status.ok()) {
-    outcome.bytes = write_.bytes;
+    outcome.bytes = destination_ ? destination_->bytes() : 0;
+    outcome.wire_bytes = wire_bytes_;
     outcome.aux = header_.notice();
   }
   outcome.timings.total = now() - started_;

@@ -73,6 +73,7 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
     OpId op = 0;
     uint32_t rail = 0;
     uint64_t checksum = 0;
+    uint64_t length = 0;  // Of the staged bytes, once they are decrypted.
   };
   struct Tag {
     uint64_t value = 0;
@@ -102,6 +103,7 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
     return peer().rails()[slot.rail].transport();
   }
   uint64_t LoadOf(uint64_t chunk) const;
+  absl::Status Open(uint64_t chunk, size_t frame_bytes, Slot& slot) const;
   void OnReceived(uint64_t chunk, const BackendEvent& event);
   void OnLocated(PlannedList destination);
 
@@ -130,6 +132,7 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
   std::shared_ptr<const CopyList> destination_;
   std::map<uint64_t, Slot> slots_;
   std::optional<TagWait> tag_wait_;
+  uint64_t wire_bytes_ = 0;
   bool told_of_draining_ = false;
   bool told_of_end_ = false;
 

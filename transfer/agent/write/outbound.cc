@@ -13,18 +13,31 @@ namespace {
 // Beyond this, a round trip for a credit costs less than the extra copies.
 constexpr uint64_t kLargestRider = 64 << 10;
 
-bool PayloadRides(const WriteRequest& request, const Peer& peer) {
-  const uint64_t bytes = request.source->bytes();
+bool PayloadRides(const WriteRequest& request, const Peer& peer,
+                  const FlowLimits& limits) {
+  const uint64_t bytes = request.source->stream_bytes();
   return bytes > 0 &&
          bytes <= std::min(kLargestRider, peer.terms().chunk_bytes) &&
-         request.header.bytes.size() + bytes <= peer.control_room();
+         request.header.bytes.size() + bytes <= peer.control_room() &&
+         (peer.terms().compress != Choice::kOn ||
+          bytes < limits.shortest_compressed);
 }
 
-// A rider takes no credit, so its cap need not make it small.
-uint64_t ChunkBytes(const WriteRequest& request, const Peer& peer) {
-  return !request.pacer || PayloadRides(request, peer)
-             ? peer.terms().chunk_bytes
-             : std::min(peer.terms().chunk_bytes, request.pacer->chunk_bytes());
+// A rider takes no credit, so its cap need not make it small. No other chunk
+// splits an element, which the receiver may have to convert.
+uint64_t ChunkBytes(const WriteRequest& request, const Peer& peer, bool rides) {
+  const uint64_t most = peer.terms().chunk_bytes;
+  if (rides) return most;
+  const uint64_t bytes =
+      request.pacer ? std::min(most, request.pacer->chunk_bytes()) : most;
+  return bytes < kWidestElement ? bytes : bytes - bytes % kWidestElement;
+}
+
+// Shared memory has no wire to spare, and a capped write is in no hurry.
+bool MayCompress(const WriteRequest& request, const Peer& peer) {
+  if (peer.terms().compress != Choice::kAuto)
+    return peer.terms().compress == Choice::kOn;
+  return !peer.rails().traits().shares_staging && !request.pacer;
 }
 
 }  // namespace
@@ -37,17 +50,19 @@ Outbound::Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
       copier_(copier),
       id_(id),
       request_(std::move(request)),
-      chunk_bytes_(ChunkBytes(request_, peer)),
       encrypted_(peer.MustEncrypt()),
       header_rides_(request_.header.bytes.size() <= peer.control_room()),
-      payload_rides_(PayloadRides(request_, peer)),
+      payload_rides_(PayloadRides(request_, peer, dispatcher.limits())),
+      chunk_bytes_(ChunkBytes(request_, peer, payload_rides_)),
+      shortest_compressed_(dispatcher.limits().shortest_compressed),
+      may_compress_(!payload_rides_ && MayCompress(request_, peer)),
+      window_(dispatcher.limits().WindowOver(peer.rails().size())),
       plan_(header_rides_ ? 0 : request_.header.bytes.size(),
-            request_.source->bytes(), chunk_bytes_,
-            encrypted_ && !payload_rides_ ? kCipherGrowth : Growth()),
-      machine_({plan_, payload_rides_,
-                dispatcher.limits().WindowOver(peer.rails().size()),
-                request_.deadline, peer.settle_timeout(),
-                peer.terms().resumes(), peer.rails().size()}),
+            request_.source->stream_bytes(), chunk_bytes_,
+            GrowthOf(may_compress_, encrypted_ && !payload_rides_)),
+      machine_({plan_, payload_rides_, window_, request_.deadline,
+                peer.settle_timeout(), peer.terms().resumes(),
+                peer.rails().size()}),
       flow_(dispatcher, *this,
             {.peer = peer.id(),
              .supply =
@@ -83,6 +98,8 @@ void Outbound::OnAdmitted() {
   if (!running()) return;
   transfer_ = owner_.OnAdmitted(*this);
   timings_.admission = now() - started_;
+  if (may_compress_ && peer().terms().compress == Choice::kAuto)
+    landings_.emplace(peer().compression(), reactor_, window_);
   Apply(machine_.Admit());
 }
 
@@ -98,17 +115,18 @@ bool Outbound::TakeBuffer() {
   }
   if (!room->memory) return false;
 
-  const Slot& slot = slots_[fill.chunk] = *std::move(room);
+  Slot& slot = slots_[fill.chunk] = *std::move(room);
   paid_at_.reset();
   if (IsStaging(slot)) flow_.NoteTaken();
   machine_.BeginFill();
   const ChunkPlan::Chunk chunk = plan_[fill.chunk];
+  slot.length = chunk.logical_length;
   if (chunk.header) {
     std::byte* staged = slot.memory->data() + kChunkMarkBytes;
     std::memcpy(staged, request_.header.bytes.data() + chunk.position,
                 chunk.logical_length);
     if (const auto stage = StageFor(fill.chunk))
-      stage->Apply(staged, 0, chunk.logical_length);
+      stage->Apply({staged, slot.length}, 0, chunk.logical_length);
     Apply(machine_.OnFilled(fill.chunk, absl::OkStatus(), now()));
   } else {
     Gather(slot);
@@ -134,7 +152,8 @@ bool Outbound::PaceAllows() {
 absl::StatusOr<Outbound::Slot> Outbound::FindRoom(
     const SendMachine::Fill& fill) {
   if (payload_rides_ && request_.source->memory().kind == KVF_MEMORY_HOST) {
-    auto memory = std::make_shared<RiderMemory>(request_.source->bytes());
+    auto memory =
+        std::make_shared<RiderMemory>(request_.source->stream_bytes());
     rider_ = memory->bytes();
     return Slot{.memory = std::move(memory), .offset = 0, .fill = fill};
   }
@@ -159,8 +178,12 @@ absl::StatusOr<Outbound::Slot> Outbound::FindRoom(
 // A rider is encrypted with its CONTROL, afresh for each attempt.
 std::shared_ptr<const ChunkStage> Outbound::StageFor(uint64_t chunk) const {
   if (!encrypted_ || payload_rides_) return nullptr;
-  return peer().privacy().Encrypting(
-      {transfer_, chunk, plan_[chunk].logical_length});
+  return peer().privacy().Encrypting({transfer_, chunk});
+}
+
+bool Outbound::ShouldCompress(uint64_t length) const {
+  return may_compress_ && length >= shortest_compressed_ &&
+         (!landings_ || peer().compression().compresses());
 }
 
 void Outbound::Gather(const Slot& slot) {
@@ -176,6 +199,7 @@ void Outbound::Gather(const Slot& slot) {
                   .staging_offset = slot.offset,
                   .staging_is_shared = gathers_in_place(),
                   .loop_is_busy = loop_is_sending,
+                  .compressed = ShouldCompress(chunk.logical_length),
                   .with_checksum = peer().terms().checksum && !encrypted_,
                   .stage = StageFor(slot.fill.chunk)},
                  [this, index = slot.fill.chunk](const CopyDone& done) {
@@ -188,7 +212,16 @@ void Outbound::OnGathered(uint64_t chunk, const CopyDone& done) {
   Trace(Timeline::Stage::kGather, chunk, done.started, done.finished);
   Slot& slot = slots_.at(chunk);
   slot.checksum = done.checksum;
-  if (payload_rides_) rider_checksum_ = done.checksum;
+  const uint64_t plain = slot.length;
+  if (done.compressed_length > 0) slot.length = done.compressed_length;
+  if (landings_ && plain >= shortest_compressed_) {
+    landings_->NoteGathered({done.compressed_length > 0, plain, slot.length,
+                             done.finished - done.started});
+  }
+  if (payload_rides_) {
+    rider_checksum_ = done.checksum;
+    wire_bytes_ = plain;
+  }
   if (payload_rides_ && slot.lease) {
     rider_ = SharedBytes(std::string(
         reinterpret_cast<const char*>(slot.memory->data()) + slot.offset,
@@ -228,7 +261,7 @@ void Outbound::Do(const action::Announce& announce) {
       .live = owner_.LiveBefore(*this),
       .retry = announce.retry,
       .token = request_.token,
-      .payload_bytes = request_.source->bytes(),
+      .payload_bytes = request_.source->stream_bytes(),
       .chunk_bytes = chunk_bytes_,
       .timeout = machine_.deadline() - now(),
       .low_priority = request_.low_priority,
@@ -241,23 +274,29 @@ void Outbound::Do(const action::Announce& announce) {
       .header_digest = header.digest,
       .checksum = peer().terms().checksum,
       .payload = rider_,
-      .payload_checksum = rider_checksum_};
+      .payload_checksum = rider_checksum_,
+      .may_compress = may_compress_};
   if (encrypted_) peer().privacy().Encrypt(transfer_, control);
   peer().Say(transfer_, std::move(control));
 }
 
 void Outbound::Do(const action::Transmit& transmit) {
   Slot& slot = slots_.at(transmit.chunk);
-  const ChunkPlan::Chunk chunk = plan_[transmit.chunk];
+  const uint64_t length =
+      slot.length + GrowthOf(false, encrypted_).Of(slot.length);
   const ChunkIdentity identity =
-      peer().OutgoingChunk(transfer_, transmit.chunk, chunk.wire_length);
+      peer().OutgoingChunk(transfer_, transmit.chunk, length);
   SealChunk(identity, slot.checksum, slot.memory->data());
-  if (chunk.header) owner_.OnHeaderSent(chunk.wire_length);
+  if (plan_[transmit.chunk].header) {
+    owner_.OnHeaderSent(length);
+  } else {
+    wire_bytes_ += slot.length;
+  }
   slot.op = peer().SendChunk(
       slot.fill.rail,
       {.tag = TagOf(identity, peer().rails().traits().tag_bits,
                     slot.fill.tag_salt),
-       .length = chunk.wire_length + kChunkOverheadBytes,
+       .length = length + kChunkOverheadBytes,
        .buffer = slot.lease.buffer(),
        .peer_memory = slot.fill.peer_memory,
        .sent = [this, index = transmit.chunk, began = owner_.ReadClock()] {
@@ -286,7 +325,12 @@ void Outbound::Do(const action::Report& report) {
                   .transport = peer().transport_name(),
                   .timings = timings_,
                   .encrypted = encrypted_};
-  if (report.status.ok()) outcome.bytes = request_.source->bytes();
+  if (report.status.ok()) {
+    outcome.bytes = request_.source->bytes();
+    outcome.wire_bytes = wire_bytes_;
+    if (landings_) landings_->NoteSuccess();
+  }
+  landings_.reset();
   outcome.timings.total = now() - started_;
   outcome.timings.wire =
       std::max(wire_.total(now()) - timings_.gather, Duration::zero());

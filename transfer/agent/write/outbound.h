@@ -10,6 +10,7 @@
 #include "transfer/agent/flow/dispatcher.h"
 #include "transfer/agent/link/peer.h"
 #include "transfer/agent/telemetry/timeline.h"
+#include "transfer/agent/write/landing_report.h"
 #include "transfer/agent/write/write_request.h"
 #include "transfer/protocol/send_machine.h"
 
@@ -66,6 +67,7 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
     std::shared_ptr<StagingMemory> memory;
     size_t offset = kChunkMarkBytes;
     SendMachine::Fill fill{};
+    uint64_t length = 0;  // Of the staged bytes, before they are encrypted.
     uint64_t checksum = 0;
     OpId op = 0;
   };
@@ -80,6 +82,7 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
   bool IsStaging(const Slot& slot) const {
     return slot.lease || gathers_in_place();
   }
+  bool ShouldCompress(uint64_t length) const;
   bool PaceAllows();
   absl::StatusOr<Slot> FindRoom(const SendMachine::Fill& fill);
   // Null if the chunk goes as it is.
@@ -101,10 +104,13 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
   Copier& copier_;
   WriteId id_;
   WriteRequest request_;
-  uint64_t chunk_bytes_;
   bool encrypted_;
   bool header_rides_;
   bool payload_rides_;
+  uint64_t chunk_bytes_;
+  uint64_t shortest_compressed_;
+  bool may_compress_;
+  size_t window_;
   ChunkPlan plan_;
   SendMachine machine_;
   Dispatcher::Flow flow_;
@@ -112,6 +118,8 @@ class Outbound final : public Peer::Transfer, private Dispatcher::Client {
 
   TransferId transfer_ = 0;
   std::map<uint64_t, Slot> slots_;
+  std::optional<LandingReport> landings_;  // For compress=auto.
+  uint64_t wire_bytes_ = 0;
   SharedBytes rider_;
   uint64_t rider_checksum_ = 0;
   std::optional<Time> paid_at_;  // When the next chunk may go.

@@ -101,7 +101,7 @@ void Receiver::OnDraining(Inbound& write) {
 
 void Receiver::OnReported(Inbound& write, Outcome outcome) {
   const IncomingWrite& ended = write.write();
-  counters_.CountReceived(outcome.bytes);
+  counters_.CountReceived(outcome.bytes, outcome.wire_bytes);
   Grant& grant = grants_.at(write.token());
   TakeEntry(grant.writes, {ended.peer, ended.transfer});
   WritesFromPeer& others = writes_.at(ended.peer);
@@ -177,6 +177,8 @@ absl::Status Receiver::Accept(Peer& peer, TransferId transfer,
   }
   if (self_.info.checksum && !control.checksum)
     return Invalid("this side requires checksums");
+  if (control.may_compress && peer.terms().compress == Choice::kOff)
+    return Error(KVF_UNSUPPORTED, "this side does not take compressed chunks");
   if (control.labelled && control.destination_bytes > kMaxAuxBytes)
     return Invalid("the label is too long");
   KVF_RETURN_IF_ERROR(dispatcher_.CheckRoomForIncoming(peer.id()));

@@ -66,7 +66,7 @@ LiveTransfers Sender::LiveBefore(const Outbound& write) const {
 }
 
 void Sender::OnReported(Outcome outcome, OutcomeCallback done) {
-  counters_.CountSent(outcome.bytes);
+  counters_.CountSent(outcome.bytes, outcome.wire_bytes);
   reactor_.Defer(
       [done = std::move(done), outcome = std::move(outcome)]() mutable {
         done(std::move(outcome));

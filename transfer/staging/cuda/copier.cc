@@ -20,9 +20,12 @@ Copier::Copier(Device device, std::vector<Lane> lanes, Finish finish)
 
 absl::StatusOr<uint64_t> Copier::Prepare(const CopyJob& job) {
   const kvf_memory memory = job.list->memory();
+  uint64_t staged = job.compressed ? job.compressed_length : job.length;
+  if (job.compressed && job.gathers())
+    staged = job.length + kCompressionGrowth.Of(job.length);
   if (memory.kind != KVF_MEMORY_CUDA || memory.device != device_.ordinal ||
-      !Fits(job.position, job.length, job.list->bytes()) ||
-      !Fits(job.staging_offset, job.length, job.staging->size())) {
+      !Fits(job.position, job.length, job.list->stream_bytes()) ||
+      !Fits(job.staging_offset, staged, job.staging->size())) {
     return Error(KVF_INTERNAL, "a copy for CUDA device ", device_.ordinal,
                  " lies outside its memory");
   }
@@ -50,13 +53,15 @@ std::unique_ptr<Pin> Copier::TakePin(const StagingMemory* staging) {
 
 bool Copier::Reap(Direction& direction, Slot& slot) {
   if (slot.active == nullptr) return false;
-  const std::optional<absl::Status> status = slot.lane.Poll();
-  if (!status) return false;
+  const std::optional<absl::StatusOr<uint64_t>> ended = slot.lane.Poll();
+  if (!ended) return false;
 
   const std::shared_ptr<Active> active = std::move(slot.active);
   const uint64_t length = active->pending->job().length;
-  if (!status->ok()) {
-    active->status.Update(*status);
+  if (ended->ok()) {
+    active->pending->NoteCompressedLength(**ended);
+  } else {
+    active->status.Update(ended->status());
     active->queued = length;
     direction.waiting.remove(active);
   }

@@ -12,24 +12,23 @@
 namespace kvf::cuda {
 namespace {
 
-std::byte* Staged(const CopyJob& job) {
-  return job.staging->data() + job.staging_offset;
-}
-
 bool HasHostWork(const CopyJob& job) { return job.with_checksum || job.stage; }
 
 absl::Status BeforeScatter(const CopyJob& job) {
-  if (job.stage && !job.stage->Undo(Staged(job), 0, job.length))
+  const std::span staged = job.staged();
+  if (job.stage && !job.stage->Undo(staged, 0, staged.size()))
     return kStageRefused;
-  if (job.with_checksum && Checksum(Staged(job), job.length) != job.checksum)
+  if (job.with_checksum &&
+      Checksum(staged.data(), staged.size()) != job.checksum)
     return kChecksumMismatch;
   return absl::OkStatus();
 }
 
 // Returns the checksum.
 uint64_t AfterGather(const CopyJob& job) {
-  if (job.stage) job.stage->Apply(Staged(job), 0, job.length);
-  return job.with_checksum ? Checksum(Staged(job), job.length) : 0;
+  const std::span staged = job.staged();
+  if (job.stage) job.stage->Apply(staged, 0, staged.size());
+  return job.with_checksum ? Checksum(staged.data(), staged.size()) : 0;
 }
 
 // Work on staged bytes, pinning and unpinning are slow, so none shares the

@@ -1,5 +1,6 @@
 #include "transfer/staging/cuda/launch.h"
 #include "transfer/staging/cuda/seam/kernel.h"
+#include "transfer/staging/cuda/seam/transcode.h"
 
 namespace kvf::cuda {
 namespace {
@@ -27,7 +28,41 @@ struct StreamingMemory {
       __stcs(reinterpret_cast<T*>(address), value);
     }
   }
+
+  __device__ uint32_t Add(uint64_t address, uint32_t value) const {
+    return atomicAdd(reinterpret_cast<uint32_t*>(address), value);
+  }
 };
+
+struct ThisBlock {
+  template <typename Body>
+  __device__ void Each(Body body) const {
+    body(threadIdx.x);
+    __syncthreads();
+  }
+  __device__ void Add(uint32_t& to, uint32_t value) const {
+    atomicAdd(&to, value);
+  }
+  __device__ void Min(uint32_t& to, uint32_t value) const {
+    atomicMin(&to, value);
+  }
+  __device__ void Or(uint32_t& to, uint32_t value) const {
+    atomicOr(&to, value);
+  }
+};
+
+// Four blocks to an SM holds each to 16,384 registers.
+template <bool kGathers>
+__global__ void __launch_bounds__(kCoderThreads, 4)
+    KvferryTranscode(const kvf_cuda_transcode launch) {
+  __shared__ Workspace shared;
+  ThisBlock block;
+  StreamingMemory memory;
+  Transcoding<ThisBlock, StreamingMemory>(
+      block, memory, shared, launch,
+      reinterpret_cast<const Stretch*>(launch.stretches))
+      .Run<kGathers>(blockIdx.x);
+}
 
 template <bool kGathers>
 __global__ void __launch_bounds__(kBlockThreads)
@@ -46,6 +81,13 @@ cudaError_t Launch(kvf_cuda_launch launch, cudaStream_t stream) {
   return cudaLaunchKernel(
       launch.gathers != 0 ? KvferryCopy<true> : KvferryCopy<false>,
       dim3(launch.blocks), dim3(kBlockThreads), arguments, 0, stream);
+}
+
+cudaError_t Launch(kvf_cuda_transcode launch, cudaStream_t stream) {
+  void* arguments[] = {&launch};
+  return cudaLaunchKernel(
+      launch.gathers != 0 ? KvferryTranscode<true> : KvferryTranscode<false>,
+      dim3(launch.blocks), dim3(kCoderThreads), arguments, 0, stream);
 }
 
 }  // namespace kvf::cuda

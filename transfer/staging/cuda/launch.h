@@ -8,6 +8,7 @@
 namespace kvf::cuda {
 
 cudaError_t Launch(kvf_cuda_launch launch, cudaStream_t stream);
+cudaError_t Launch(kvf_cuda_transcode launch, cudaStream_t stream);
 
 }  // namespace kvf::cuda
 

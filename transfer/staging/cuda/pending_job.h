@@ -31,6 +31,10 @@ class PendingJob {
 
   const CopyJob& job() const { return job_; }
 
+  void NoteCompressedLength(uint64_t length) {
+    job_.compressed_length = done_.compressed_length = length;
+  }
+
   static void Finish(std::unique_ptr<PendingJob> pending, absl::Status status,
                      uint64_t checksum = 0) {
     pending->done_.status = std::move(status);

@@ -213,6 +213,9 @@ constexpr kvf_cuda_runtime kRuntime = {
     .launch = [](const kvf_cuda_launch* launch, void* stream) -> int {
       return Launch(*launch, Stream(stream));
     },
+    .transcode = [](const kvf_cuda_transcode* launch, void* stream) -> int {
+      return Launch(*launch, Stream(stream));
+    },
 };
 
 }  // namespace

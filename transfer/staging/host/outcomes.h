@@ -16,6 +16,8 @@ inline const absl::Status& kChecksumMismatch = *new absl::Status(
     Error(KVF_CORRUPTED, "a chunk does not match its checksum"));
 inline const absl::Status& kStageRefused = *new absl::Status(Error(
     KVF_CORRUPTED, "a chunk was changed on its way, and does not decrypt"));
+inline const absl::Status& kMalformedChunk =
+    *new absl::Status(Error(KVF_CORRUPTED, "a compressed chunk is malformed"));
 inline const absl::Status& kOutOfHeap = *new absl::Status(
     Error(KVF_RESOURCE_EXHAUSTED, "out of memory while copying"));
 

@@ -2,11 +2,12 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 #include <iterator>
 
 #include "transfer/staging/cuda/fake/errors.h"
-#include "transfer/staging/cuda/seam/kernel.h"
+#include "transfer/staging/cuda/seam/transcode.h"
 
 namespace kvf::cuda {
 namespace {
@@ -51,10 +52,16 @@ class CheckedMemory {
     }
   }
 
-  const Task* Table(const kvf_cuda_launch& launch) {
-    return reinterpret_cast<const Task*>(Reach(launch.table,
-                                               launch.task_count * sizeof(Task),
-                                               alignof(Task), loaded_));
+  uint32_t Add(uint64_t address, uint32_t value) {
+    const auto before = Load<uint32_t>(address);
+    Store(address, before + value);
+    return before;
+  }
+
+  template <typename Item>
+  const Item* Table(uint64_t address, size_t count) {
+    return reinterpret_cast<const Item*>(
+        Reach(address, count * sizeof(Item), alignof(Item), loaded_));
   }
 
   int error() const { return error_; }
@@ -85,6 +92,22 @@ class CheckedMemory {
   AddressSpace::Range loaded_;
   AddressSpace::Range stored_;
   int error_ = 0;
+};
+
+// Its threads run one at a time, in another order after each barrier.
+class SerialBlock {
+ public:
+  template <typename Body>
+  void Each(Body body) {
+    scramble_ = (scramble_ + 45) % kCoderThreads;
+    for (uint32_t i = 0; i < kCoderThreads; ++i) body(i ^ scramble_);
+  }
+  static void Add(uint32_t& to, uint32_t value) { to += value; }
+  static void Min(uint32_t& to, uint32_t value) { to = std::min(to, value); }
+  static void Or(uint32_t& to, uint32_t value) { to |= value; }
+
+ private:
+  uint32_t scramble_ = 0;
 };
 
 }  // namespace
@@ -160,7 +183,7 @@ const AddressSpace::Range* AddressSpace::FindPinned(
 int RunKernel(const AddressSpace& space, int device,
               const kvf_cuda_launch& launch) {
   CheckedMemory memory(space, device);
-  const Task* tasks = memory.Table(launch);
+  const Task* tasks = memory.Table<Task>(launch.table, launch.task_count);
   const uint32_t threads = launch.blocks * kBlockThreads;
   for (uint32_t i = 0; i < threads && memory.error() == 0; ++i) {
     const uint32_t thread = (threads - 1 - i) ^ 0x155;
@@ -169,6 +192,22 @@ int RunKernel(const AddressSpace& space, int device,
     } else {
       RunThread<false>(memory, launch, tasks, thread);
     }
+  }
+  return memory.error();
+}
+
+int RunKernel(const AddressSpace& space, int device,
+              const kvf_cuda_transcode& launch) {
+  CheckedMemory memory(space, device);
+  const auto* stretches =
+      memory.Table<Stretch>(launch.stretches, launch.stretch_count);
+  SerialBlock block;
+  Workspace shared;
+  for (uint32_t index = launch.blocks; index-- > 0 && memory.error() == 0;) {
+    std::memset(&shared, 0xa5, sizeof shared);
+    Transcoding transcoding(block, memory, shared, launch, stretches);
+    launch.gathers != 0 ? transcoding.Run<true>(index)
+                        : transcoding.Run<false>(index);
   }
   return memory.error();
 }

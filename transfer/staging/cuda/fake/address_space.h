@@ -51,6 +51,8 @@ class AddressSpace {
 // error that a GPU would latch.
 int RunKernel(const AddressSpace& space, int device,
               const kvf_cuda_launch& launch);
+int RunKernel(const AddressSpace& space, int device,
+              const kvf_cuda_transcode& launch);
 
 }  // namespace kvf::cuda
 

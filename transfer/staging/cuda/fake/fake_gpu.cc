@@ -243,7 +243,8 @@ int Copy(uint64_t to, uint64_t from, size_t length, void* handle) {
   });
 }
 
-int Launch(const kvf_cuda_launch* launch, void* handle) {
+template <typename Arguments>
+int Launch(const Arguments* launch, void* handle) {
   return StreamCall("launch", handle, [&](Machine& machine, Stream& stream) {
     Require(launch->blocks > 0, "launch", "has no blocks");
     machine.Queue(stream,
@@ -293,7 +294,8 @@ constexpr kvf_cuda_runtime kRuntime = {
     .event_record = EventRecord,
     .event_query = EventQuery,
     .copy = Copy,
-    .launch = Launch,
+    .launch = Launch<kvf_cuda_launch>,
+    .transcode = Launch<kvf_cuda_transcode>,
 };
 
 }  // namespace

@@ -8,8 +8,8 @@
 
 extern "C" {
 
-// Raised with any change to this file or to the structs of kernel.h.
-inline constexpr uint32_t kKvfCudaVersion = 3;
+// Raised with any change to this file or to the structs of the kernels.
+inline constexpr uint32_t kKvfCudaVersion = 4;
 
 // The cudaError_t values that the engine tells apart.
 enum {
@@ -54,6 +54,24 @@ struct kvf_cuda_launch {
   uint64_t staging;  // A multiple of 16.
 };
 
+// Converts, and compresses or expands, a window of a chunk. Its other side is
+// in device memory, as the cache holds it but closed up.
+struct kvf_cuda_transcode {
+  int32_t gathers;
+  int32_t compressed;
+  uint32_t blocks;
+  uint32_t stretch_count;  // 0 if nothing is converted.
+  // In the plain chunk. They are whole pieces, the last perhaps short.
+  uint32_t offset;
+  uint32_t length;
+  uint32_t compressed_length;  // Of a scatter.
+  // As the device sees them. The last three are multiples of 16.
+  uint64_t stretches;
+  uint64_t tally;
+  uint64_t scratch;
+  uint64_t chunk;
+};
+
 // Each `int` is a cudaError_t. Any call may block.
 struct kvf_cuda_runtime {
   uint32_t version;
@@ -93,6 +111,7 @@ struct kvf_cuda_runtime {
   // On a copy engine. The host side is pinned, and named by its host address.
   int (*copy)(uint64_t to, uint64_t from, size_t length, void* stream);
   int (*launch)(const kvf_cuda_launch* launch, void* stream);
+  int (*transcode)(const kvf_cuda_transcode* launch, void* stream);
 };
 
 // The plugin's only export.

@@ -1,0 +1,76 @@
+#include "transfer/agent/flow/compression_chooser.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kvf {
+namespace {
+
+// Coding costs the two sides together about one more gather, and saves under a
+// third of the rest. So it cannot pay unless the rest is this many gathers.
+constexpr int kLeastGathersPerEpoch = 5;
+// Less than this could be chance, and is not worth the processor's time.
+constexpr double kLeastGain = 1.08;
+constexpr double kLeastRatio = 1.05;
+// A trial of the slower way costs a fraction of an epoch, so these keep its
+// share to about a hundredth. A win is checked sooner, in case it was chance.
+constexpr uint32_t kIntervalAfterWin = 8;
+constexpr uint32_t kIntervalAfterLoss = 64;
+constexpr uint32_t kLongestInterval = 256;
+
+}  // namespace
+
+void CompressionChooser::NoteWriteBegan(Time now) {
+  Advance(now);
+  ++writes_;
+}
+
+void CompressionChooser::NoteWriteEnded(Time now) {
+  Advance(now);
+  --writes_;
+}
+
+void CompressionChooser::NoteLanded(const Chunk& chunk, Time now) {
+  Advance(now);
+  // It left before the last change, so the epoch begins after it.
+  if (chunk.compressed != compresses()) {
+    epoch_ = {};
+    return;
+  }
+  epoch_.bytes += chunk.bytes;
+  epoch_.wire_bytes += chunk.wire_bytes;
+  epoch_.gather += chunk.gather;
+  if (epoch_.bytes >= epoch_bytes_ && epoch_.busy > Duration::zero())
+    Conclude(std::exchange(epoch_, {}));
+}
+
+void CompressionChooser::Advance(Time now) {
+  if (writes_ > 0) epoch_.busy += now - counted_until_;
+  counted_until_ = now;
+}
+
+void CompressionChooser::Conclude(const Epoch& epoch) {
+  const auto shrank = [](const Epoch& compressed) {
+    return static_cast<double>(compressed.bytes) >=
+           kLeastRatio * static_cast<double>(compressed.wire_bytes);
+  };
+  if (std::exchange(on_trial_, false)) {
+    const Epoch& compressed = settled_on_ ? last_settled_ : epoch;
+    const Epoch& plain = settled_on_ ? epoch : last_settled_;
+    const bool pays =
+        shrank(compressed) && compressed.rate() >= kLeastGain * plain.rate();
+    const uint32_t least = pays ? kIntervalAfterWin : kIntervalAfterLoss;
+    until_trial_ = interval_ = std::clamp(
+        pays == settled_on_ ? 4 * interval_ : 0, least, kLongestInterval);
+    settled_on_ = pays;
+    return;
+  }
+  last_settled_ = epoch;
+  if (until_trial_ > 0) --until_trial_;
+  on_trial_ = settled_on_
+                  ? until_trial_ == 0 || !shrank(epoch)
+                  : until_trial_ == 0 &&
+                        epoch.busy >= kLeastGathersPerEpoch * epoch.gather;
+}
+
+}  // namespace kvf

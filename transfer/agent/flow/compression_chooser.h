@@ -1,0 +1,62 @@
+#ifndef KVFERRY_TRANSFER_AGENT_FLOW_COMPRESSION_CHOOSER_H_
+#define KVFERRY_TRANSFER_AGENT_FLOW_COMPRESSION_CHOOSER_H_
+
+#include <cstddef>
+#include <cstdint>
+
+#include "transfer/base/time.h"
+
+namespace kvf {
+
+// Decides for compress=auto whether the chunks to one peer are compressed. It
+// measures how fast bytes land one way, now and then tries the other, and keeps
+// the faster. It is told what happened and when, and has no clock.
+class CompressionChooser {
+ public:
+  struct Chunk {
+    bool compressed = false;
+    uint64_t bytes = 0;
+    uint64_t wire_bytes = 0;
+    Duration gather{};
+  };
+
+  // One measurement takes so many bytes. It must be several windows, since it
+  // is known only to within a window what has landed.
+  explicit CompressionChooser(uint64_t epoch_bytes)
+      : epoch_bytes_(epoch_bytes) {}
+
+  bool compresses() const { return settled_on_ != on_trial_; }
+
+  // Only the time while some write is under way counts.
+  void NoteWriteBegan(Time now);
+  void NoteWriteEnded(Time now);
+  void NoteLanded(const Chunk& chunk, Time now);
+
+ private:
+  struct Epoch {
+    uint64_t bytes = 0;
+    uint64_t wire_bytes = 0;
+    Duration gather{};
+    Duration busy{};
+
+    double rate() const { return static_cast<double>(bytes) / ToSeconds(busy); }
+  };
+
+  void Advance(Time now);
+  void Conclude(const Epoch& epoch);
+
+  uint64_t epoch_bytes_;
+  size_t writes_ = 0;
+  Time counted_until_;
+  Epoch epoch_;
+  Epoch last_settled_;
+  bool settled_on_ = false;
+  bool on_trial_ = false;
+  // In epochs: between two trials, and until the next.
+  uint32_t interval_ = 0;
+  uint32_t until_trial_ = 0;
+};
+
+}  // namespace kvf
+
+#endif  // KVFERRY_TRANSFER_AGENT_FLOW_COMPRESSION_CHOOSER_H_
