@@ -34,13 +34,15 @@ bool IsPossibleLength(uint64_t length, uint64_t compressed_length) {
          compressed_length <= length + kCompressionGrowth.Of(length);
 }
 
-void ChunkCompressor::Add(uint64_t offset, std::span<const std::byte> plain) {
+void ChunkCompressor::Add(uint64_t offset, std::span<const std::byte> plain,
+                          Upcoming upcoming) {
   const uint8_t* bytes = Unsigned(plain.data());
   const uint64_t piece = offset / kPieceBytes;
   if (piece % kPiecesPerChoice == 0)
     mode_ = kernels_.choose_mode(bytes, plain.size());
   alignas(64) std::array<uint8_t, kPieceBytes> coded;
-  Entry entry = kernels_.compress(bytes, plain.size(), mode_, coded.data());
+  Entry entry =
+      kernels_.compress(bytes, plain.size(), mode_, coded.data(), upcoming);
 
   const uint32_t size = SectionsOf(entry, plain.size()).end;
   entry.offset = end_.fetch_add(Aligned(size));

@@ -30,7 +30,8 @@ class ChunkCompressor {
         end_(DirectoryBytes(length)) {}
 
   // `plain` is the piece that begins `offset` bytes into the plain chunk.
-  void Add(uint64_t offset, std::span<const std::byte> plain);
+  void Add(uint64_t offset, std::span<const std::byte> plain,
+           Upcoming upcoming = {});
   // As FinishChunk, once every piece has been added.
   uint64_t Finish() { return FinishChunk(chunk_, length_, end_); }
 

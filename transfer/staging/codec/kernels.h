@@ -11,6 +11,12 @@
 
 namespace kvf::codec {
 
+// Memory that is read next. Fetching it while a piece is coded hides its delay.
+struct Upcoming {
+  const std::byte* bytes = nullptr;
+  size_t length = 0;
+};
+
 struct Kernels {
   const char* name;
   // The mode that suits a piece best.
@@ -18,7 +24,7 @@ struct Kernels {
   // Codes a piece into `coded`, which has room for kPieceBytes. If that would
   // not shorten it, the entry is raw, and `coded` holds nothing.
   Entry (*compress)(const uint8_t* plain, uint32_t length, Mode mode,
-                    uint8_t* coded);
+                    uint8_t* coded, Upcoming upcoming);
   // `entry` is sound and not raw. Whatever `coded` holds, even if it changes
   // meanwhile, this stays in bounds. Returns whether it was well formed.
   bool (*expand)(const Entry& entry, const uint8_t* coded, uint32_t length,

@@ -130,7 +130,8 @@ class KernelsFor {
   // Writes the rests and the planes. Returns how many distances escaped.
   template <typename M>
   static uint32_t CompressRows(const uint8_t* plain, const Sections& at,
-                               uint8_t top, uint8_t* coded, uint8_t* escaped) {
+                               uint8_t top, uint8_t* coded, uint8_t* escaped,
+                               Upcoming upcoming) {
     alignas(64) uint8_t digits[kTile];
     alignas(64) uint8_t distances[kTile];
     uint8_t* next_planes = coded + at.planes;
@@ -141,6 +142,12 @@ class KernelsFor {
                coded + (M::kWidth == 4 ? at.low_halves + 2 * first : 0), digits,
                distances);
       for (uint32_t row = 0; row < count; row += kRowElements) {
+        const size_t ahead = (first + row) * M::kWidth;
+        if (ahead < upcoming.length) {
+          for (size_t line = 0; line < M::kWidth; ++line)
+            __builtin_prefetch(upcoming.bytes + ahead + line * kRowElements, 0,
+                               2);
+        }
         uint64_t planes[M::kPlanes];
         Isa::template ToPlanes<M::kPlanes>(digits + row, planes);
         for (const uint64_t plane : planes) {
@@ -206,13 +213,13 @@ class KernelsFor {
   }
 
   static Entry Compress(const uint8_t* plain, uint32_t length, Mode mode,
-                        uint8_t* coded) {
+                        uint8_t* coded, Upcoming upcoming) {
     if (mode == Mode::kRaw) return {};
     Entry entry{.mode = mode, .top = Sample(plain, length, mode).top};
     Sections at = SectionsOf(entry, length);
     alignas(64) uint8_t escaped[kMostEscapes];
     entry.escapes = WithMode(mode, [&]<typename M>(M) {
-      return CompressRows<M>(plain, at, entry.top, coded, escaped);
+      return CompressRows<M>(plain, at, entry.top, coded, escaped, upcoming);
     });
     entry.far_escapes = CountFar(escaped, entry.escapes);
     at = SectionsOf(entry, length);

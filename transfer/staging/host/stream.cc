@@ -6,6 +6,7 @@
 
 #include "transfer/staging/host/bytes.h"
 #include "transfer/staging/host/copy.h"
+#include "transfer/staging/host/cursor.h"
 
 namespace kvf {
 namespace {
@@ -55,6 +56,17 @@ void ForEachStep(const CopyList& list, uint64_t begin, uint64_t length,
   }
 }
 
+codec::Upcoming RunAt(const CopyList& list, uint64_t stream_position) {
+  if (stream_position == list.stream_bytes()) return {};
+  const uint64_t position = list.PositionOf(stream_position);
+  Cursor cursor(list, position);
+  if (cursor.at_plane()) return {};
+  Extent run{};
+  uint64_t budget = std::min<uint64_t>(kPieceBytes, list.bytes() - position);
+  cursor.TakeRuns({&run, 1}, budget);
+  return {BytesAt(run.address), run.length};
+}
+
 void Convert(const std::byte* from, Encoding from_encoding, std::byte* to,
              Encoding to_encoding, size_t elements) {
   codec::BestKernels().convert(reinterpret_cast<const uint8_t*>(from),
@@ -101,7 +113,7 @@ void GatherCompressed(const CopyList& list, uint64_t position, uint64_t offset,
     const std::span plain(
         bounce.data(), std::min<uint64_t>(kPieceBytes, offset + length - at));
     GatherStream(list, position + at, plain);
-    compressor.Add(at, plain);
+    compressor.Add(at, plain, RunAt(list, position + at + plain.size()));
   }
 }
 
