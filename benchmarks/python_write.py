@@ -1,4 +1,7 @@
-"""Times one 64 KiB write from Python, as `kvferry bench` does from C. Usage: BACKEND"""
+"""Times writes of normally distributed bfloat16 values from Python, as `kvferry bench` does from C.
+
+Usage: BACKEND SPAN_BYTES SPANS WRITES [COMPRESS]
+"""
 
 import json
 import multiprocessing
@@ -10,7 +13,7 @@ from multiprocessing.connection import Connection
 import kvferry
 import numpy as np
 
-_BYTES, _POOL_BYTES, _WRITES = 64 << 10, 64 << 20, 1000
+_POOL_BYTES = 64 << 20
 
 
 def _receive(backend: str, parent: Connection) -> None:
@@ -21,26 +24,36 @@ def _receive(backend: str, parent: Connection) -> None:
         parent.recv()
 
 
-def main(backend: str) -> None:
+def main(backend: str, span: int, spans: int, writes: int, compress: str = "auto") -> None:
     ours, theirs = multiprocessing.Pipe()
     context = multiprocessing.get_context("spawn")
     context.Process(target=_receive, args=(backend, theirs), daemon=True).start()
     theirs.close()
+    random = np.random.default_rng(1)
+    values = random.standard_normal(1 << 20, np.float32).view(np.uint16)[1::2]
     info, token, their_region = ours.recv()
     seconds = []
-    with kvferry.Agent(backend=backend) as agent:
-        region, peer = agent.register(np.ones(_POOL_BYTES, np.uint8)), agent.add_peer(info)
-        for offsets in np.random.default_rng(1).integers(0, _POOL_BYTES // _BYTES, (_WRITES, 2, 1)):
-            source = region.spans(offsets[0] * _BYTES, _BYTES)
-            destination = kvferry.spans(their_region, offsets[1] * _BYTES, _BYTES)
+    with kvferry.Agent(backend=backend, compress=compress) as agent:
+        region, peer = agent.register(np.resize(values, _POOL_BYTES // 2)), agent.add_peer(info)
+        for _ in range(writes):
+            here, there = (
+                random.choice(_POOL_BYTES // span, spans, False) * span for _ in range(2)
+            )
+            source, destination = region.spans(here, span), kvferry.spans(their_region, there, span)
             began = time.perf_counter()
             result = peer.write(token, source, destination).wait()
             seconds.append(time.perf_counter() - began)
             if not result.ok:
                 raise SystemExit(result.message)
+        stats = agent.stats()
     ours.send(None)
-    print(json.dumps({"p50_ms": 1000 * statistics.median(seconds)}))
+    figures = {
+        "p50_ms": 1000 * statistics.median(seconds),
+        "gb_per_s": stats.bytes_sent / sum(seconds) / 1e9,
+        "ratio": stats.bytes_sent / stats.wire_bytes_sent,
+    }
+    print(json.dumps(figures))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]), *sys.argv[5:])

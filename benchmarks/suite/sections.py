@@ -19,6 +19,11 @@ def _writes(span: str) -> str:
     return f"--span {span} --bytes {size} --pool-size 256MiB --rounds 3"
 
 
+def _from_python(*arguments: object) -> list[str]:
+    python = os.environ["KVF_PYTHON_WITH_NUMPY"]
+    return [python, "-Bs", "benchmarks/python_write.py", *map(str, arguments)]
+
+
 def wire(run: Runner) -> Iterator[Row]:
     """Shuffled 32 KiB spans, against the same library's raw stream, and with checksums"""
     commands = {}
@@ -82,10 +87,12 @@ def tcp(run: Runner) -> Iterator[Row]:
 def latency(run: Runner) -> Iterator[Row]:
     """One 64 KiB write, until the writer knows that it has landed"""
     flags = "--span 64KiB --bytes 64KiB --pool-size 64MiB --rounds 1000"
-    python = [os.environ["KVF_PYTHON_WITH_NUMPY"], "-Bs", "benchmarks/python_write.py"]
     for backend in run.backends:
         from_c, from_python = run.medians(
-            {"C": run.kvferry("bench", backend, flags), "Python": [*python, backend]}
+            {
+                "C": run.kvferry("bench", backend, flags),
+                "Python": _from_python(backend, 64 << 10, 1, 1000),
+            }
         ).values()
         basis = f"p99 {1000 * from_c['p99_ms']:.0f} us"
         yield Row(f"{backend}: median", 1000 * from_c["p50_ms"], "us", basis=basis)
@@ -97,13 +104,12 @@ def latency(run: Runner) -> Iterator[Row]:
 
 
 def compress_auto(run: Runner) -> Iterator[Row]:
-    """compress=auto against off on loopback, with bytes that do not compress"""
-    flags = "--span 32KiB --bytes 256MiB --pool-size 256MiB --rounds 15 -o compress="
+    """compress=auto against off, for a fresh pair's first 2 GiB of bfloat16 on loopback"""
     for backend in run.backends:
         auto, off = run.medians(
-            {choice: run.kvferry("bench", backend, flags + choice) for choice in ("auto", "off")}
+            {it: _from_python(backend, 32 << 10, 2048, 32, it) for it in ("auto", "off")}
         ).values()
-        basis = f"{auto['gb_per_s']:.2f} against {off['gb_per_s']:.2f} GB/s"
+        basis = f"{auto['gb_per_s']:.2f} against {off['gb_per_s']:.2f} GB/s; shrunk {auto['ratio']:.2f}x"
         yield Row(backend, 100 * auto["gb_per_s"] / off["gb_per_s"], "%", (">=", 97), basis)
 
 

@@ -10,8 +10,10 @@
 namespace kvf {
 namespace {
 
-// Where the types are equal, a side that gives no scales is taken to have the
-// other's, as it was before there were any.
+bool IsScaled(const GroupLayout& group) {
+  return std::ranges::any_of(group.scales, [](float one) { return one != 1; });
+}
+
 absl::Status CheckSameElements(const GroupLayout& ours,
                                const GroupLayout& theirs) {
   if (theirs.element_type != ours.element_type)
@@ -49,6 +51,14 @@ Conversion ConversionOf(const Part& part, const GroupLayout& ours,
 absl::Status CheckElements(const Cache& receiver, const GroupLayout& ours,
                            const GroupLayout& theirs) {
   absl::Status same = CheckSameElements(ours, theirs);
+  // The other side's could be the same, as they are without `convert`, or 1.
+  if (same.ok() && receiver.converts() &&
+      (ours.scales.empty() ? IsScaled(theirs)
+                           : theirs.scales.empty() && IsScaled(ours))) {
+    return Error(KVF_MISMATCH, "both sides hold ", ours.element_type,
+                 ", and only the ", ours.scales.empty() ? "sender" : "receiver",
+                 " gives scales; give them on both sides, or on neither");
+  }
   const bool possible = ours.type() && theirs.type();
   if (same.ok() || (possible && receiver.converts())) return absl::OkStatus();
   if (possible)

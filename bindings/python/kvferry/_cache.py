@@ -114,7 +114,7 @@ def _scales_of_layer(layer: int, given: Any, planes: int) -> list[float]:
 def _flat_scales(scales: Scales | None, parts: list[_Part]) -> list[float]:
     if scales is None:
         return []
-    if not isinstance(scales, Iterable):
+    if not isinstance(scales, Iterable) or getattr(scales, "ndim", 1) == 0:
         raise _arguments.wrong_type("scales", "a list with an entry for each layer", scales)
     planes: collections.Counter[int] = collections.Counter()
     for part in parts:

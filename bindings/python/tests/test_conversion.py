@@ -133,6 +133,11 @@ def test_bytes_are_given_their_type_and_scales_follow_the_layers(rank):
             {"element_type": "float16", "scales": [1, 1, 3]},
             "a scale of layer 2 differs",
         ),
+        (
+            {"element_type": "float16"},
+            {"element_type": "float16", "scales": [1, 1, 3], "convert": True},
+            "only the receiver gives scales",
+        ),
     ],
 )
 def test_what_is_not_asked_for_or_not_possible_is_refused(rank, sender, receiver, words):
@@ -142,9 +147,9 @@ def test_what_is_not_asked_for_or_not_possible_is_refused(rank, sender, receiver
     assert not np.any(landed)
 
 
-def test_a_side_with_no_scales_is_taken_to_have_the_others(rank):
+def test_without_convert_a_side_with_no_scales_is_taken_to_have_the_others(rank):
     source, landed = noise(dtype=np.float16), zeros(dtype=np.float16)
-    move(rank(source), rank(landed, scales=[2, 2, 2], convert=True))
+    move(rank(source), rank(landed, scales=[2, 2, 2]))
     assert np.array_equal(landed[0][:, 2], source[0][:, 1])
 
 
@@ -156,6 +161,7 @@ def test_a_side_with_no_scales_is_taken_to_have_the_others(rank):
         ([1, 1, (1, 1, 1)], "layer 2 has 3 scales"),
         ([1, None, 1], "the scale of layer 1"),
         (2.0, "an entry for each layer"),
+        (np.array(2.0), "an entry for each layer"),
         *(([1, wrong, 1], "layer 1 has the scale") for wrong in (0, -1, np.nan, np.inf, 1e60)),
     ],
 )

@@ -9,6 +9,8 @@ namespace {
 // Coding costs the two sides together about one more gather, and saves under a
 // third of the rest. So it cannot pay unless the rest is this many gathers.
 constexpr int kLeastGathersPerEpoch = 5;
+// What is in flight may have landed already, and must be a small part.
+constexpr uint64_t kLeastFlightsPerEpoch = 4;
 // Less than this could be chance, and is not worth the processor's time.
 constexpr double kLeastGain = 1.08;
 constexpr double kLeastRatio = 1.05;
@@ -30,8 +32,15 @@ void CompressionChooser::NoteWriteEnded(Time now) {
   --writes_;
 }
 
+void CompressionChooser::NoteSent(uint64_t bytes) {
+  in_flight_ += bytes;
+  epoch_.most_in_flight = std::max(epoch_.most_in_flight, in_flight_);
+}
+
 void CompressionChooser::NoteLanded(const Chunk& chunk, Time now) {
   Advance(now);
+  epoch_.most_in_flight = std::max(epoch_.most_in_flight, in_flight_);
+  in_flight_ -= chunk.bytes;
   // It left before the last change, so the epoch begins after it.
   if (chunk.compressed != compresses()) {
     epoch_ = {};
@@ -40,7 +49,9 @@ void CompressionChooser::NoteLanded(const Chunk& chunk, Time now) {
   epoch_.bytes += chunk.bytes;
   epoch_.wire_bytes += chunk.wire_bytes;
   epoch_.gather += chunk.gather;
-  if (epoch_.bytes >= epoch_bytes_ && epoch_.busy > Duration::zero())
+  if (epoch_.bytes >= epoch_bytes_ &&
+      epoch_.bytes >= kLeastFlightsPerEpoch * epoch_.most_in_flight &&
+      epoch_.busy > Duration::zero())
     Conclude(std::exchange(epoch_, {}));
 }
 

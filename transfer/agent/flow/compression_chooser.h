@@ -20,8 +20,7 @@ class CompressionChooser {
     Duration gather{};
   };
 
-  // One measurement takes so many bytes. It must be several windows, since it
-  // is known only to within a window what has landed.
+  // One measurement takes at least so many bytes.
   explicit CompressionChooser(uint64_t epoch_bytes)
       : epoch_bytes_(epoch_bytes) {}
 
@@ -30,6 +29,9 @@ class CompressionChooser {
   // Only the time while some write is under way counts.
   void NoteWriteBegan(Time now);
   void NoteWriteEnded(Time now);
+  // Each chunk that is sent later lands, or is lost.
+  void NoteSent(uint64_t bytes);
+  void NoteLost(uint64_t bytes) { in_flight_ -= bytes; }
   void NoteLanded(const Chunk& chunk, Time now);
 
  private:
@@ -38,6 +40,7 @@ class CompressionChooser {
     uint64_t wire_bytes = 0;
     Duration gather{};
     Duration busy{};
+    uint64_t most_in_flight = 0;
 
     double rate() const { return static_cast<double>(bytes) / ToSeconds(busy); }
   };
@@ -47,14 +50,16 @@ class CompressionChooser {
 
   uint64_t epoch_bytes_;
   size_t writes_ = 0;
+  uint64_t in_flight_ = 0;
   Time counted_until_;
   Epoch epoch_;
   Epoch last_settled_;
   bool settled_on_ = false;
   bool on_trial_ = false;
-  // In epochs: between two trials, and until the next.
+  // In epochs: between two trials, and until the next. The first epoch pays for
+  // connecting and for staging, so no trial is held against it.
   uint32_t interval_ = 0;
-  uint32_t until_trial_ = 0;
+  uint32_t until_trial_ = 2;
 };
 
 }  // namespace kvf

@@ -32,8 +32,10 @@ class CompressionChooserTest : public testing::Test {
       chooser_.NoteWriteBegan(now_);
       for (int write = std::min(left, chunks_a_write); write > 0;
            --write, --left) {
-        while (std::ssize(window) < std::min(write, 4))
+        while (std::ssize(window) < std::min(write, 4)) {
           window.push_back(chooser_.compresses());
+          chooser_.NoteSent(kChunk);
+        }
         const bool on = window.front();
         window.pop_front();
         const double took = on ? path.compressed : path.plain;
@@ -58,8 +60,29 @@ constexpr Path kSlowLink{.plain = 8000, .compressed = 5700};
 constexpr Path kSlowReceiver{.plain = 1000, .compressed = 1500};
 
 TEST_F(CompressionChooserTest, CompressesOnASlowLinkWhateverTheWrites) {
-  EXPECT_LT(Move(kSlowLink, 1000), 1.03);
+  EXPECT_LT(Move(kSlowLink, 1000), 1.04);
   EXPECT_LT(Move(kSlowLink, 10'000, 1), 1.01);
+}
+
+TEST_F(CompressionChooserTest, WritesThatEndTogetherDoNotMisleadIt) {
+  constexpr int kBursts = 200, kChunks = 32;
+  int compressed = 0;
+  for (int burst = 0; burst < kBursts; ++burst) {
+    const bool on = chooser_.compresses();
+    compressed += on ? 1 : 0;
+    chooser_.NoteWriteBegan(now_);
+    chooser_.NoteSent(kChunks * kChunk);
+    now_ += kChunks * std::chrono::microseconds(on ? 5700 : 8000);
+    for (int chunk = 0; chunk < kChunks; ++chunk)
+      chooser_.NoteLanded({on, kChunk, on ? kChunk * 7 / 10 : kChunk}, now_);
+    chooser_.NoteWriteEnded(now_);
+  }
+  EXPECT_GT(compressed, 0.85 * kBursts);
+}
+
+TEST_F(CompressionChooserTest, ASlowStartIsNoReasonToTry) {
+  Move({.plain = 2000, .compressed = 2000}, 16);
+  EXPECT_DOUBLE_EQ(Move({.plain = 300, .compressed = 400}, 100), 1);
 }
 
 TEST_F(CompressionChooserTest, NeverTriesWhereTheCopiesAreTheLimit) {

@@ -19,11 +19,15 @@ class LandingReport {
   }
   LandingReport(const LandingReport&) = delete;
   LandingReport& operator=(const LandingReport&) = delete;
-  ~LandingReport() { chooser_.NoteWriteEnded(reactor_.now()); }
+  ~LandingReport() {
+    for (const auto& chunk : in_flight_) chooser_.NoteLost(chunk.bytes);
+    chooser_.NoteWriteEnded(reactor_.now());
+  }
 
   void NoteGathered(const CompressionChooser::Chunk& chunk) {
+    LandAllBut(window_ - 1);
     in_flight_.push_back(chunk);
-    LandAllBut(window_);
+    chooser_.NoteSent(chunk.bytes);
   }
   void NoteSuccess() { LandAllBut(0); }
 

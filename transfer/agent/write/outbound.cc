@@ -84,6 +84,9 @@ Outbound::~Outbound() {
 bool Outbound::PollReady() {
   if (const absl::Status& refusal = peer().privacy().refusal(); !refusal.ok())
     Cancel(refusal);
+  if (request_.source->converts() && !payload_rides_ &&
+      chunk_bytes_ < kWidestElement)
+    Cancel(Error(KVF_UNSUPPORTED, "the peer's chunks cannot hold an element"));
   if (request_.ready) {
     const std::optional<absl::Status> fired = request_.ready->Poll();
     if (!fired) return false;
@@ -215,8 +218,11 @@ void Outbound::OnGathered(uint64_t chunk, const CopyDone& done) {
   const uint64_t plain = slot.length;
   if (done.compressed_length > 0) slot.length = done.compressed_length;
   if (landings_ && plain >= shortest_compressed_) {
-    landings_->NoteGathered({done.compressed_length > 0, plain, slot.length,
-                             done.finished - done.started});
+    // A device's time is mostly queueing, and is not the processor's.
+    const bool on_host = request_.source->memory().kind == KVF_MEMORY_HOST;
+    landings_->NoteGathered(
+        {done.compressed_length > 0, plain, slot.length,
+         on_host ? done.finished - done.started : Duration()});
   }
   if (payload_rides_) {
     rider_checksum_ = done.checksum;
