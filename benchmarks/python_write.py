@@ -1,6 +1,8 @@
 """Times writes of normally distributed bfloat16 values from Python, as `kvferry bench` does from C.
 
-Usage: BACKEND SPAN_BYTES SPANS WRITES [COMPRESS]
+Usage: BACKEND SPAN_BYTES SPANS WRITES [COMPRESS...]
+
+Each choice of `compress` has a sender of its own. They take turns, and a line is printed for each.
 """
 
 import json
@@ -12,6 +14,7 @@ from multiprocessing.connection import Connection
 
 import kvferry
 import numpy as np
+import numpy.typing as npt
 
 _POOL_BYTES = 64 << 20
 
@@ -24,36 +27,50 @@ def _receive(backend: str, parent: Connection) -> None:
         parent.recv()
 
 
-def main(backend: str, span: int, spans: int, writes: int, compress: str = "auto") -> None:
+class _Sender:
+    def __init__(
+        self, backend: str, compress: str, pool: npt.NDArray[np.uint16], info: bytes
+    ) -> None:
+        self.agent = kvferry.Agent(backend=backend, compress=compress)
+        self.region, self.peer = self.agent.register(pool), self.agent.add_peer(info)
+        self.seconds: list[float] = []
+
+    def figures(self) -> dict[str, float]:
+        stats = self.agent.stats()
+        return {
+            "p50_ms": 1000 * statistics.median(self.seconds),
+            "gb_per_s": stats.bytes_sent / sum(self.seconds) / 1e9,
+            "ratio": stats.bytes_sent / stats.wire_bytes_sent,
+        }
+
+
+def main(backend: str, span: int, spans: int, writes: int, choices: list[str]) -> None:
     ours, theirs = multiprocessing.Pipe()
     context = multiprocessing.get_context("spawn")
     context.Process(target=_receive, args=(backend, theirs), daemon=True).start()
     theirs.close()
     random = np.random.default_rng(1)
     values = random.standard_normal(1 << 20, np.float32).view(np.uint16)[1::2]
+    pool = np.resize(values, _POOL_BYTES // 2)
     info, token, their_region = ours.recv()
-    seconds = []
-    with kvferry.Agent(backend=backend, compress=compress) as agent:
-        region, peer = agent.register(np.resize(values, _POOL_BYTES // 2)), agent.add_peer(info)
-        for _ in range(writes):
+    senders = [_Sender(backend, compress, pool, info) for compress in choices]
+    for turn in range(writes):
+        for sender in senders[:: -1 if turn % 2 else 1]:
             here, there = (
                 random.choice(_POOL_BYTES // span, spans, False) * span for _ in range(2)
             )
-            source, destination = region.spans(here, span), kvferry.spans(their_region, there, span)
+            lists = sender.region.spans(here, span), kvferry.spans(their_region, there, span)
             began = time.perf_counter()
-            result = peer.write(token, source, destination).wait()
-            seconds.append(time.perf_counter() - began)
+            result = sender.peer.write(token, *lists).wait()
+            sender.seconds.append(time.perf_counter() - began)
             if not result.ok:
                 raise SystemExit(result.message)
-        stats = agent.stats()
     ours.send(None)
-    figures = {
-        "p50_ms": 1000 * statistics.median(seconds),
-        "gb_per_s": stats.bytes_sent / sum(seconds) / 1e9,
-        "ratio": stats.bytes_sent / stats.wire_bytes_sent,
-    }
-    print(json.dumps(figures))
+    for sender in senders:
+        print(json.dumps(sender.figures()))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]), *sys.argv[5:])
+    main(
+        sys.argv[1], int(sys.argv[2]), int(sys.argv[3]), int(sys.argv[4]), sys.argv[5:] or ["auto"]
+    )

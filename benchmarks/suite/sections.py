@@ -106,11 +106,14 @@ def latency(run: Runner) -> Iterator[Row]:
 def compress_auto(run: Runner) -> Iterator[Row]:
     """compress=auto against off, for a fresh pair's first 2 GiB of bfloat16 on loopback"""
     for backend in run.backends:
-        auto, off = run.medians(
-            {it: _from_python(backend, 32 << 10, 2048, 32, it) for it in ("auto", "off")}
-        ).values()
-        basis = f"{auto['gb_per_s']:.2f} against {off['gb_per_s']:.2f} GB/s; shrunk {auto['ratio']:.2f}x"
-        yield Row(backend, 100 * auto["gb_per_s"] / off["gb_per_s"], "%", (">=", 97), basis)
+        command = _from_python(backend, 32 << 10, 1024, 64, "auto", "off")
+        runs = [json_lines(command) for _ in range(run.rounds)]
+        shares = sorted(100 * auto["gb_per_s"] / off["gb_per_s"] for auto, off in runs)
+        ratio = max(auto["ratio"] for auto, _ in runs)
+        basis = (
+            f"from {shares[0]:.0f} to {shares[-1]:.0f}%; it shrank the bytes {ratio:.2f}x at most"
+        )
+        yield Row(backend, statistics.median(shares), "%", (">=", 97), basis)
 
 
 def memory(run: Runner) -> Iterator[Row]:

@@ -11,8 +11,11 @@ namespace {
 constexpr int kLeastGathersPerEpoch = 5;
 // What is in flight may have landed already, and must be a small part.
 constexpr uint64_t kLeastFlightsPerEpoch = 4;
-// Less than this could be chance, and is not worth the processor's time.
-constexpr double kLeastGain = 1.08;
+// Where the link is the limit, the rate gains all that the bytes lose. Much
+// less than that could be chance.
+constexpr double kLeastShareOfSaving = 0.5;
+// Shorter measurements are noisy, and a pair starts slowly.
+constexpr Duration kLeastEvidence = std::chrono::milliseconds(100);
 constexpr double kLeastRatio = 1.05;
 // A trial of the slower way costs a fraction of an epoch, so these keep its
 // share to about a hundredth. A win is checked sooner, in case it was chance.
@@ -61,27 +64,36 @@ void CompressionChooser::Advance(Time now) {
 }
 
 void CompressionChooser::Conclude(const Epoch& epoch) {
-  const auto shrank = [](const Epoch& compressed) {
-    return static_cast<double>(compressed.bytes) >=
-           kLeastRatio * static_cast<double>(compressed.wire_bytes);
-  };
-  if (std::exchange(on_trial_, false)) {
-    const Epoch& compressed = settled_on_ ? last_settled_ : epoch;
-    const Epoch& plain = settled_on_ ? epoch : last_settled_;
-    const bool pays =
-        shrank(compressed) && compressed.rate() >= kLeastGain * plain.rate();
-    const uint32_t least = pays ? kIntervalAfterWin : kIntervalAfterLoss;
-    until_trial_ = interval_ = std::clamp(
-        pays == settled_on_ ? 4 * interval_ : 0, least, kLongestInterval);
-    settled_on_ = pays;
-    return;
-  }
-  last_settled_ = epoch;
+  if (std::exchange(on_trial_, false)) return Judge(epoch);
+  if (recent_.size() == kRemembered) recent_.erase(recent_.begin());
+  recent_.push_back(epoch);
   if (until_trial_ > 0) --until_trial_;
-  on_trial_ = settled_on_
-                  ? until_trial_ == 0 || !shrank(epoch)
-                  : until_trial_ == 0 &&
-                        epoch.busy >= kLeastGathersPerEpoch * epoch.gather;
+  on_trial_ = settled_on_ ? until_trial_ == 0 || epoch.ratio() < kLeastRatio
+                          : until_trial_ == 0 && IsWorthATrial();
+}
+
+// Chance only ever slows an epoch, and compression gets no benefit of a doubt.
+void CompressionChooser::Judge(const Epoch& trial) {
+  const Epoch& compressed = settled_on_ ? recent_.back() : trial;
+  const Epoch& plain = settled_on_ ? trial : Fastest();
+  const double least_gain = 1 + kLeastShareOfSaving * (compressed.ratio() - 1);
+  const bool pays = compressed.ratio() >= kLeastRatio &&
+                    compressed.rate() >= least_gain * plain.rate();
+  const uint32_t least = pays ? kIntervalAfterWin : kIntervalAfterLoss;
+  until_trial_ = interval_ = std::clamp(pays == settled_on_ ? 4 * interval_ : 0,
+                                        least, kLongestInterval);
+  if (std::exchange(settled_on_, pays) != pays) recent_.clear();
+}
+
+bool CompressionChooser::IsWorthATrial() const {
+  Duration evidence{};
+  for (const Epoch& epoch : recent_) evidence += epoch.busy;
+  return (recent_.size() == kRemembered || evidence >= kLeastEvidence) &&
+         Fastest().busy >= kLeastGathersPerEpoch * Fastest().gather;
+}
+
+const CompressionChooser::Epoch& CompressionChooser::Fastest() const {
+  return *std::ranges::max_element(recent_, {}, &Epoch::rate);
 }
 
 }  // namespace kvf

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "absl/container/inlined_vector.h"
 #include "transfer/base/time.h"
 
 namespace kvf {
@@ -35,6 +36,8 @@ class CompressionChooser {
   void NoteLanded(const Chunk& chunk, Time now);
 
  private:
+  static constexpr size_t kRemembered = 8;
+
   struct Epoch {
     uint64_t bytes = 0;
     uint64_t wire_bytes = 0;
@@ -42,18 +45,24 @@ class CompressionChooser {
     Duration busy{};
     uint64_t most_in_flight = 0;
 
+    double ratio() const {
+      return static_cast<double>(bytes) / static_cast<double>(wire_bytes);
+    }
     double rate() const { return static_cast<double>(bytes) / ToSeconds(busy); }
   };
 
   void Advance(Time now);
   void Conclude(const Epoch& epoch);
+  void Judge(const Epoch& trial);
+  bool IsWorthATrial() const;
+  const Epoch& Fastest() const;
 
   uint64_t epoch_bytes_;
   size_t writes_ = 0;
   uint64_t in_flight_ = 0;
   Time counted_until_;
   Epoch epoch_;
-  Epoch last_settled_;
+  absl::InlinedVector<Epoch, kRemembered> recent_;  // Since the last change.
   bool settled_on_ = false;
   bool on_trial_ = false;
   // In epochs: between two trials, and until the next. The first epoch pays for

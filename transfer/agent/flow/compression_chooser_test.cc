@@ -89,6 +89,17 @@ TEST_F(CompressionChooserTest, NeverTriesWhereTheCopiesAreTheLimit) {
   EXPECT_DOUBLE_EQ(Move({.plain = 300, .compressed = 400}, 10'000, 50), 1);
 }
 
+TEST_F(CompressionChooserTest, AMachineWhoseSpeedWandersWinsItNoTrial) {
+  std::uniform_real_distribution<double> slowdown(1, 1.6);
+  int compressing = 0;
+  for (int stretch = 0; stretch < 2000; ++stretch) {
+    const double by = slowdown(random_);
+    Move({.plain = 400 * by, .compressed = 440 * by, .gather = 50}, 24);
+    compressing += chooser_.compresses() ? 1 : 0;
+  }
+  EXPECT_LT(compressing, 20);
+}
+
 TEST_F(CompressionChooserTest, ItsTrialsCostLittleWhereTheyLose) {
   EXPECT_LT(Move(kSlowReceiver, 1000), 1.02);
   EXPECT_LT(Move(kSlowReceiver, 10'000, 3), 1.01);
