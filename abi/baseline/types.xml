@@ -5,6 +5,7 @@
     <elf-symbol name='kvf_agent_info_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_metrics_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_agent_prepare_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_agent_stats_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_backends_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_code_name_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -22,7 +23,9 @@
     <elf-symbol name='kvf_op_release_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_op_wait_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_peer_add_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_peer_prepare_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_peer_release_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_prepared_release_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_close_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_fd_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -51,6 +54,7 @@
   <abi-instr address-size='64' path='&lt;stdin&gt;' language='LANG_C11'>
     <type-decl name='char' size-in-bits='8' id='a84c031d'/>
     <type-decl name='double' size-in-bits='64' id='a0eb0f08'/>
+    <type-decl name='float' size-in-bits='32' id='a6c45d85'/>
     <type-decl name='int' size-in-bits='32' id='95e97e5e'/>
     <array-type-def dimensions='1' type-id='20df6a10' size-in-bits='768' id='465fcfc5'>
       <subrange length='6' type-id='f0981eeb' id='52fa524b'/>
@@ -124,7 +128,7 @@
         <var-decl name='length' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_cache' size-in-bits='512' is-struct='yes' visibility='default' id='894f79c7'>
+    <class-decl name='kvf_cache' size-in-bits='576' is-struct='yes' visibility='default' id='894f79c7'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -155,6 +159,9 @@
       <data-member access='public' layout-offset-in-bits='448'>
         <var-decl name='fingerprint' type-id='80f4b756' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='convert' type-id='3ff5601b' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='kvf_dim' size-in-bits='128' is-struct='yes' visibility='default' id='91b5777b'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -169,7 +176,7 @@
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_group' size-in-bits='512' is-struct='yes' visibility='default' id='679b100a'>
+    <class-decl name='kvf_group' size-in-bits='640' is-struct='yes' visibility='default' id='679b100a'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -196,6 +203,12 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='448'>
         <var-decl name='first_head' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='512'>
+        <var-decl name='scales' type-id='bc47ccdc' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='scale_count' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_list' size-in-bits='256' is-struct='yes' visibility='default' id='19ef163b'>
@@ -234,6 +247,11 @@
       </data-member>
     </class-decl>
     <class-decl name='kvf_peer' size-in-bits='64' is-struct='yes' visibility='default' id='1a8707c3'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='id' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='kvf_prepared' size-in-bits='64' is-struct='yes' visibility='default' id='047e5476'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
       </data-member>
@@ -288,7 +306,7 @@
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_result' size-in-bits='960' is-struct='yes' visibility='default' id='47cc049a'>
+    <class-decl name='kvf_result' size-in-bits='1024' is-struct='yes' visibility='default' id='47cc049a'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -336,6 +354,20 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='928'>
         <var-decl name='encrypted' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='wire_bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='kvf_selection' size-in-bits='192' is-struct='yes' visibility='default' id='d5eb04d7'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='list' type-id='43584273' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='indices' type-id='713a56f5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='count' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_send_args' size-in-bits='832' is-struct='yes' visibility='default' id='c8c3cd07'>
@@ -410,7 +442,7 @@
         <var-decl name='length' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_stats' size-in-bits='1728' is-struct='yes' visibility='default' id='3eb4088e'>
+    <class-decl name='kvf_stats' size-in-bits='1856' is-struct='yes' visibility='default' id='3eb4088e'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -492,6 +524,12 @@
       <data-member access='public' layout-offset-in-bits='1664'>
         <var-decl name='draining' type-id='9c313c2d' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1728'>
+        <var-decl name='wire_bytes_sent' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1792'>
+        <var-decl name='wire_bytes_received' type-id='9c313c2d' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='kvf_strided' size-in-bits='1152' is-struct='yes' visibility='default' id='a263f1e6'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -549,7 +587,7 @@
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_write_args' size-in-bits='1280' is-struct='yes' visibility='default' id='d85ac1ee'>
+    <class-decl name='kvf_write_args' size-in-bits='1664' is-struct='yes' visibility='default' id='d85ac1ee'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -580,6 +618,12 @@
       <data-member access='public' layout-offset-in-bits='1216'>
         <var-decl name='bytes_per_second' type-id='9c313c2d' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='1280'>
+        <var-decl name='prepared_source' type-id='fa99f280' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1472'>
+        <var-decl name='prepared_destination' type-id='fa99f280' visibility='default'/>
+      </data-member>
     </class-decl>
     <typedef-decl name='__int32_t' type-id='95e97e5e' id='33f57a65'/>
     <typedef-decl name='__int64_t' type-id='95e97e5f' id='0c9942d2'/>
@@ -604,11 +648,13 @@
     <typedef-decl name='kvf_op' type-id='999ca7ac' id='4242dbc1'/>
     <typedef-decl name='kvf_option' type-id='f46f144e' id='e42c28eb'/>
     <typedef-decl name='kvf_peer' type-id='1a8707c3' id='f9a16fd6'/>
+    <typedef-decl name='kvf_prepared' type-id='047e5476' id='43584273'/>
     <typedef-decl name='kvf_queue' type-id='6a037a52' id='3a2ae181'/>
     <typedef-decl name='kvf_ready' type-id='7a73c75a' id='2b5652a5'/>
     <typedef-decl name='kvf_receive_args' type-id='158f3fa4' id='110d6499'/>
     <typedef-decl name='kvf_region' type-id='ac7b419b' id='e3e38a02'/>
     <typedef-decl name='kvf_result' type-id='47cc049a' id='bd33c1af'/>
+    <typedef-decl name='kvf_selection' type-id='d5eb04d7' id='fa99f280'/>
     <typedef-decl name='kvf_send_args' type-id='c8c3cd07' id='735d35e8'/>
     <typedef-decl name='kvf_slice' type-id='e52460bb' id='efb7cb84'/>
     <typedef-decl name='kvf_span' type-id='a9701b77' id='2276f43e'/>
@@ -638,6 +684,8 @@
     <qualified-type-def type-id='80f4b756' const='yes' id='b99c00c9'/>
     <pointer-type-def type-id='b99c00c9' size-in-bits='64' id='13956559'/>
     <pointer-type-def type-id='80f4b756' size-in-bits='64' id='7d3cd834'/>
+    <qualified-type-def type-id='a6c45d85' const='yes' id='73f3791e'/>
+    <pointer-type-def type-id='73f3791e' size-in-bits='64' id='bc47ccdc'/>
     <qualified-type-def type-id='9da381c4' const='yes' id='f07b7694'/>
     <pointer-type-def type-id='f07b7694' size-in-bits='64' id='505bed1a'/>
     <qualified-type-def type-id='2bea1bf0' const='yes' id='fa13baa0'/>
@@ -683,6 +731,7 @@
     <pointer-type-def type-id='62694fa5' size-in-bits='64' id='c5e17029'/>
     <pointer-type-def type-id='75839e21' size-in-bits='64' id='8116bb2d'/>
     <pointer-type-def type-id='12bbb34d' size-in-bits='64' id='3d104199'/>
+    <pointer-type-def type-id='4d90781d' size-in-bits='64' id='d39b22c1'/>
     <pointer-type-def type-id='c2e4a664' size-in-bits='64' id='8458978e'/>
     <pointer-type-def type-id='bdcc3cb3' size-in-bits='64' id='75a6f97f'/>
     <pointer-type-def type-id='e1ed0da6' size-in-bits='64' id='d8f250b0'/>
@@ -699,7 +748,9 @@
     <pointer-type-def type-id='a5633e35' size-in-bits='64' id='8ae2d761'/>
     <pointer-type-def type-id='bbb89615' size-in-bits='64' id='5415a749'/>
     <pointer-type-def type-id='1d52fb5c' size-in-bits='64' id='3d5b78f6'/>
+    <pointer-type-def type-id='075e7fb4' size-in-bits='64' id='f0b5c48e'/>
     <pointer-type-def type-id='cd30f56f' size-in-bits='64' id='83201fbb'/>
+    <pointer-type-def type-id='9bd71d87' size-in-bits='64' id='50552db3'/>
     <pointer-type-def type-id='00f94cc7' size-in-bits='64' id='4d461bf3'/>
     <pointer-type-def type-id='4c27942b' size-in-bits='64' id='1f930d9f'/>
     <pointer-type-def type-id='d6714400' size-in-bits='64' id='5a0de3f2'/>
@@ -720,6 +771,7 @@
     <pointer-type-def type-id='657b9514' size-in-bits='64' id='57ecc91b'/>
     <pointer-type-def type-id='4242dbc1' size-in-bits='64' id='abd94b9a'/>
     <pointer-type-def type-id='f9a16fd6' size-in-bits='64' id='8c0c07c3'/>
+    <pointer-type-def type-id='43584273' size-in-bits='64' id='523f6b6c'/>
     <pointer-type-def type-id='3a2ae181' size-in-bits='64' id='f7e301b0'/>
     <pointer-type-def type-id='e3e38a02' size-in-bits='64' id='db206f4b'/>
     <pointer-type-def type-id='bd33c1af' size-in-bits='64' id='69af8698'/>
@@ -742,6 +794,7 @@
     <var-decl name='kvf_agent_info_type' type-id='d8f250b0' mangled-name='kvf_agent_info_type' visibility='default' elf-symbol-id='kvf_agent_info_type'/>
     <var-decl name='kvf_agent_metrics_type' type-id='3d104199' mangled-name='kvf_agent_metrics_type' visibility='default' elf-symbol-id='kvf_agent_metrics_type'/>
     <var-decl name='kvf_agent_open_type' type-id='cf9940e3' mangled-name='kvf_agent_open_type' visibility='default' elf-symbol-id='kvf_agent_open_type'/>
+    <var-decl name='kvf_agent_prepare_type' type-id='d39b22c1' mangled-name='kvf_agent_prepare_type' visibility='default' elf-symbol-id='kvf_agent_prepare_type'/>
     <var-decl name='kvf_agent_stats_type' type-id='a7a16218' mangled-name='kvf_agent_stats_type' visibility='default' elf-symbol-id='kvf_agent_stats_type'/>
     <var-decl name='kvf_backends_type' type-id='4a31a1ae' mangled-name='kvf_backends_type' visibility='default' elf-symbol-id='kvf_backends_type'/>
     <var-decl name='kvf_code_name_type' type-id='36b5e028' mangled-name='kvf_code_name_type' visibility='default' elf-symbol-id='kvf_code_name_type'/>
@@ -759,7 +812,9 @@
     <var-decl name='kvf_op_release_type' type-id='69a92351' mangled-name='kvf_op_release_type' visibility='default' elf-symbol-id='kvf_op_release_type'/>
     <var-decl name='kvf_op_wait_type' type-id='8ae2d761' mangled-name='kvf_op_wait_type' visibility='default' elf-symbol-id='kvf_op_wait_type'/>
     <var-decl name='kvf_peer_add_type' type-id='bac5033e' mangled-name='kvf_peer_add_type' visibility='default' elf-symbol-id='kvf_peer_add_type'/>
+    <var-decl name='kvf_peer_prepare_type' type-id='f0b5c48e' mangled-name='kvf_peer_prepare_type' visibility='default' elf-symbol-id='kvf_peer_prepare_type'/>
     <var-decl name='kvf_peer_release_type' type-id='3d5b78f6' mangled-name='kvf_peer_release_type' visibility='default' elf-symbol-id='kvf_peer_release_type'/>
+    <var-decl name='kvf_prepared_release_type' type-id='50552db3' mangled-name='kvf_prepared_release_type' visibility='default' elf-symbol-id='kvf_prepared_release_type'/>
     <var-decl name='kvf_queue_close_type' type-id='4d461bf3' mangled-name='kvf_queue_close_type' visibility='default' elf-symbol-id='kvf_queue_close_type'/>
     <var-decl name='kvf_queue_fd_type' type-id='5a0de3f2' mangled-name='kvf_queue_fd_type' visibility='default' elf-symbol-id='kvf_queue_fd_type'/>
     <var-decl name='kvf_queue_open_type' type-id='c5e17029' mangled-name='kvf_queue_open_type' visibility='default' elf-symbol-id='kvf_queue_open_type'/>
@@ -821,6 +876,13 @@
       <parameter type-id='2b5652a5'/>
       <parameter type-id='57ecc91b'/>
       <parameter type-id='c31135e6'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
+    <function-type size-in-bits='64' id='4d90781d'>
+      <parameter type-id='087af873'/>
+      <parameter type-id='e991aeec'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='523f6b6c'/>
       <return type-id='4df3a17b'/>
     </function-type>
     <function-type size-in-bits='64' id='bdcc3cb3'>
@@ -899,10 +961,21 @@
       <parameter type-id='f9a16fd6'/>
       <return type-id='4df3a17b'/>
     </function-type>
+    <function-type size-in-bits='64' id='075e7fb4'>
+      <parameter type-id='f9a16fd6'/>
+      <parameter type-id='e991aeec'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='523f6b6c'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
     <function-type size-in-bits='64' id='cd30f56f'>
       <parameter type-id='f9a16fd6'/>
       <parameter type-id='82be2e13'/>
       <parameter type-id='abd94b9a'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
+    <function-type size-in-bits='64' id='9bd71d87'>
+      <parameter type-id='43584273'/>
       <return type-id='4df3a17b'/>
     </function-type>
     <function-type size-in-bits='64' id='00f94cc7'>
