@@ -70,9 +70,7 @@ def _measure(name: str, text: str, output: Path) -> None:
     cache = exact.bfloat16()
     choices, perplexity = _continue(model, cache, later)
 
-    print(
-        f"\n{name}, {_PROMPT_TOKENS} tokens; the next {_LATER_TOKENS} have perplexity {perplexity:.3f}"
-    )
+    print(f"\n{name}, {_PROMPT_TOKENS} tokens; perplexity after them {perplexity:.3f}")
     effects = {}
     for type_name in _TYPES:
         kind = getattr(torch, type_name)

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable
 
 from .results import Json
 
-
 _RATIOS = {
     "ratio_to_fastest": "To the fastest peer",
     "ratio_to_posting": "To the best that posts spans",

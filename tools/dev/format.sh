@@ -4,4 +4,4 @@ source tools/common.sh
 PATH="$(environment tools/env/lint.yml)/bin:$PATH"
 sources '*.h' '*.hpp' '*.c' '*.cc' '*.cu' '*.proto' | xargs -r clang-format -i
 sources '*.bazel' '*.bzl' WORKSPACE | xargs -r buildifier -lint=fix
-sources '*.py' | xargs -r ruff format --quiet
+sources '*.py' '*.pyi' | xargs -r ruff format --quiet

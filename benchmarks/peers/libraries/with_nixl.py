@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import importlib.metadata
 import uuid
+from collections.abc import Iterable
 from typing import Any
 
 import nixl_cu12 as nixl
@@ -48,8 +49,9 @@ class NixlEndpoint(Endpoint):
         metadata, self.their_base = side.exchange((self.agent.get_agent_metadata(), base))
         self.peer = self.agent.add_remote_agent(metadata)
 
-    def request(self, ours: Words, theirs: Words, notice: bytes) -> Any:
-        lists = self.agent.get_xfer_descs(ours, "DRAM"), self.agent.get_xfer_descs(theirs, "DRAM")
+    def request(self, both: Iterable[Words], notice: bytes) -> Any:
+        """From this side's rows, and the other's."""
+        lists = [self.agent.get_xfer_descs(side, "DRAM") for side in both]
         return self.agent.initialize_xfer(self.operation, *lists, self.peer, notice)
 
     def finish(self, request: Any, state: str) -> None:
@@ -77,13 +79,13 @@ class _Nixl(NixlEndpoint):
 
     def build(self) -> None:
         if self.leads:
-            self._requests.append(self.request(*self._lists[0], self._notice))
+            self._requests.append(self.request(self._lists[0], self._notice))
 
     def move(self) -> None:
         if self.leads:
             states = [self.agent.transfer(self._requests[0])]
             for lists in self._lists[1:]:
-                self._requests.append(self.request(*lists, self._notice))
+                self._requests.append(self.request(lists, self._notice))
                 states.append(self.agent.transfer(self._requests[-1]))
             for request, state in zip(self._requests, states, strict=True):
                 self.finish(request, state)

@@ -31,7 +31,7 @@ def connect(side: Side, options: dict[str, str], cache: HeadSplit | None) -> End
 
 
 class _Packing(NixlEndpoint):
-    """A notice carries a piece's number: "it is there" one way, and "its slot is free" the other."""
+    """A notice carries a piece's number: "it is there" one way, and "its slot is free" back."""
 
     def __init__(self, side: Side, options: dict[str, str]) -> None:
         self._piece = int(options["piece_kib"]) << 10
@@ -52,7 +52,7 @@ class _Packing(NixlEndpoint):
             if (slot, length) not in self._requests:
                 at = np.array([slot * self._piece], np.uint64)
                 both = (rows(base, at, length) for base in (self._bounce.address, self.their_base))
-                self._requests[slot, length] = self.request(*both, b"")
+                self._requests[slot, length] = self.request(both, b"")
 
     def move(self) -> None:
         if self.side.sends:
