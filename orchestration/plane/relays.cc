@@ -145,7 +145,7 @@ bool Relays::Watch(uint64_t id, Relay& relay) {
     End& end = relay.ends[side];
     uint32_t wanted = EPOLLHUP;
     if (relay.ends[1 - side].unsent.empty() &&
-        !(side == kCaller && relay.caller_done))
+        (side != kCaller || !relay.caller_done))
       wanted |= EPOLLIN;
     if (!end.unsent.empty()) wanted |= EPOLLOUT;
     const uint32_t watched = std::exchange(end.watched, wanted);

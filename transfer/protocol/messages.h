@@ -49,7 +49,7 @@ class SharedBytes {
  public:
   SharedBytes() = default;
   SharedBytes(const std::shared_ptr<const void>& keeper, std::string_view bytes)
-      : data_(keeper, bytes.data()), size_(bytes.size()) {}
+      : data_(keeper, std::to_address(bytes.begin())), size_(bytes.size()) {}
   explicit SharedBytes(std::string bytes) {
     const auto kept = std::make_shared<const std::string>(std::move(bytes));
     *this = {kept, *kept};
