@@ -9,6 +9,8 @@ from releases import OURS, THEIR_PACKAGE_ON_OUR_LIBRARY, THEIR_TREE, THEIRS
 
 # Those of their tests that keep to the package's public names.
 PUBLIC_TESTS = ["agent", "caches", "engine_kit", "probe", "sessions"]
+# But this one calls the private `_arguments.options`.
+PRIVATE_TEST = "test_options_may_be_bools_numbers_durations_and_lists"
 
 on_either_package = pytest.mark.parametrize(
     "variables", [OURS, THEIR_PACKAGE_ON_OUR_LIBRARY], ids=["our_package", "their_package"]
@@ -56,4 +58,5 @@ def test_their_example_runs(variables):
 @on_either_package
 def test_their_tests_pass(variables):
     files = [f"bindings/python/tests/test_{name}.py" for name in PUBLIC_TESTS]
-    output(python(variables, "-m", "pytest", "-p", "no:cacheprovider", *files))
+    flags = ["-p", "no:cacheprovider", "-k", f"not {PRIVATE_TEST}"]
+    output(python(variables, "-m", "pytest", *flags, *files))

@@ -15,7 +15,7 @@ logging.basicConfig(stream=sys.stdout, format="%(message)s")
 cache = kvferry.KvCache([np.zeros((2, 4, 16, 2, 64), np.uint16)], "kv block token head dim")
 with kvferry.Transceiver(cache, **json.loads(sys.argv[1])) as node:
     if len(sys.argv) == 2:
-        node.send("a", [0, 1], 32)
+        offer = node.send("a", [0, 1], 32)
         print(node.address, flush=True)
         sys.stdin.read()
     else:

@@ -295,6 +295,8 @@ void Inbound::Do(const action::Scatter& scatter) {
        .stage = StageFor(scatter.chunk)},
       [this, index = scatter.chunk](const CopyDone& done) {
         timings_.scatter += done.finished - done.started;
+        // The loop's time stands still in a step, which a rider may fit in.
+        timings_.total = std::max(timings_.total, done.finished - started_);
         Apply(machine_.OnScattered(index, done.status, now()));
       });
 }
@@ -330,7 +332,7 @@ void Inbound::Do(const action::Report& report) {
     outcome.wire_bytes = wire_bytes_;
     outcome.aux = header_.notice();
   }
-  outcome.timings.total = now() - started_;
+  outcome.timings.total = std::max(timings_.total, now() - started_);
   outcome.timings.wire =
       std::max(outcome.timings.total - timings_.planning - timings_.scatter,
                Duration::zero());
