@@ -17,6 +17,14 @@ class PreparedLists : public ::testing::Test {
   kvferry::Op Write(const kvf_selection& from, const kvf_selection& to) {
     return peer_.WritePrepared(grant_.token(), from, to);
   }
+  // A sanitizer sees no order through a ring that is mapped twice, but does
+  // through a call to the receiver's loop.
+  std::string Landed() {
+    (void)receiver_.Stats();
+    std::string landed = landed_;
+    (void)receiver_.Stats();
+    return landed;
+  }
 
   std::string source_ = "abcd";
   std::string landed_ = "....";
@@ -36,16 +44,16 @@ TEST_F(PreparedLists, ServeWholeOrByIndexAnyNumberOfTimes) {
   ASSERT_TRUE(Write(own_.Pick(Indices{3, 0, 0}), theirs_.Pick(Indices{0, 3, 1}))
                   .Wait()
                   .ok());
-  EXPECT_EQ(landed_, "da.a");
+  EXPECT_EQ(Landed(), "da.a");
   ASSERT_TRUE(Write(own_.Pick({}), theirs_.Pick({})).Wait().ok());
-  EXPECT_EQ(landed_, "da.a");
+  EXPECT_EQ(Landed(), "da.a");
   ASSERT_TRUE(Write(own_.All(), theirs_.Pick(Indices{3, 2, 1, 0})).Wait().ok());
-  EXPECT_EQ(landed_, "dcba");
+  EXPECT_EQ(Landed(), "dcba");
   const kvferry::Op last = Write(own_.All(), theirs_.All());
   own_.Close();
   theirs_.Close();
   ASSERT_TRUE(last.Wait().ok());
-  EXPECT_EQ(landed_, "abcd");
+  EXPECT_EQ(Landed(), "abcd");
 }
 
 TEST_F(PreparedLists, MixWithPlainListsAndLabels) {
@@ -56,7 +64,7 @@ TEST_F(PreparedLists, MixWithPlainListsAndLabels) {
   args.prepared_source = own_.Pick(ends);
   args.destination = {&middle, 1};
   ASSERT_TRUE(peer_.Write(args).Wait().ok());
-  EXPECT_EQ(landed_, ".da.");
+  EXPECT_EQ(Landed(), ".da.");
 
   args.prepared_destination = theirs_.Pick(ends);
   EXPECT_TRUE(Refused([&] { (void)peer_.Write(args); }, KVF_INVALID_ARGUMENT,
@@ -93,13 +101,13 @@ TEST_F(PreparedLists, RefuseWhatAPlainListWouldBeRefusedFor) {
   EXPECT_EQ(
       Write(own_.Pick(Indices{0, 1}), theirs_.Pick(Indices{2, 2})).Wait().code,
       KVF_INVALID_ARGUMENT);
-  EXPECT_EQ(landed_, "....");
+  EXPECT_EQ(Landed(), "....");
 }
 
 TEST_F(PreparedLists, DoNotOutliveTheirRegions) {
   from_.Close();
   EXPECT_EQ(Write(own_.All(), theirs_.All()).Wait().code, KVF_CANCELLED);
-  EXPECT_EQ(landed_, "....");
+  EXPECT_EQ(Landed(), "....");
 }
 
 }  // namespace
