@@ -120,6 +120,7 @@ Time Peer::forget_at() const {
          forget_after_ * (rails_.dials_for_both() && !borrows ? 2 : 1);
 }
 
+// Also after the writes, since a small one may end before its rail is known.
 void Peer::NoteTransports() {
   for (uint32_t rail = 0; rail < rails_.size(); ++rail) {
     const std::string_view name = rails_[rail].certain_name();
@@ -222,6 +223,7 @@ void Peer::NoteLife(uint32_t rail) {
 }
 
 void Peer::BeginFarewell() {
+  NoteTransports();
   const std::optional<uint32_t> lead = rails_.lead();
   awaits_farewell_ =
       lead && rails_[*lead].connected() && reactor_.now() < hello_needed_at_;
@@ -285,6 +287,7 @@ bool Peer::SendBundle(MessageQueue& queue, uint32_t index) {
 }
 
 void Peer::OnTimer() {
+  NoteTransports();
   const Time now = reactor_.now();
   if (const std::optional<RailSet::Break> broke = rails_.Check(now, busy())) {
     Retire(generation_ + 1, broke->cause, broke->why);
