@@ -27,6 +27,7 @@ class Mutant:
     replacement: str
     tag_bits: int = 0
     program: str = SIMULATOR
+    seeds: int = SEEDS
 
 
 MUTANTS = [
@@ -47,6 +48,7 @@ MUTANTS = [
         "transfer/agent/link/peer.cc",
         "const bool cleared = !trusts_route_ || IsPrivate(index);",
         "const bool cleared = true;",
+        seeds=5 * SEEDS,
     ),
     Mutant(
         "the connection that a caller owes",
@@ -180,7 +182,7 @@ MUTANTS = [
     Mutant(
         "the checksum before a scatter",
         "transfer/agent/write/inbound.cc",
-        ".with_checksum = control_.checksum,",
+        ".with_checksum = control_.checksum && !control_.encrypted,",
         "",
     ),
     Mutant(
@@ -248,6 +250,7 @@ MUTANTS = [
         "transfer/agent/link/rail_set.cc",
         "up[rail] = members_[rail].health.up();",
         "up[rail] = true;",
+        seeds=5 * SEEDS,
     ),
     Mutant(
         "a new generation when a rail breaks",
@@ -341,7 +344,7 @@ def build(mutant: Mutant, folder: Path) -> Path:
 
 def is_caught(mutant: Mutant) -> bool:
     simulated = mutant.program == SIMULATOR
-    arguments = ["0", str(SEEDS), str(mutant.tag_bits)] if simulated else ["--gtest_brief=1"]
+    arguments = ["0", str(mutant.seeds), str(mutant.tag_bits)] if simulated else ["--gtest_brief=1"]
     with tempfile.TemporaryDirectory() as folder:
         command = [str(build(mutant, Path(folder))), *arguments]
         result = subprocess.run(command, capture_output=True, text=True, check=False)
