@@ -23,7 +23,8 @@ void SettleSizes(BenchJob& job, const Placement& placement) {
   }
   if (job.spans() > kMostSpans) {
     throw UsageError(Cat("that is ", Grouped(job.spans()),
-                         " spans, and a write takes ", Grouped(kMostSpans),
+                         " spans, and the fixed limit of a write is ",
+                         Grouped(kMostSpans),
                          "; raise --span or lower --bytes"));
   }
   const uint64_t least_pool = job.spans() * job.span;
@@ -31,8 +32,9 @@ void SettleSizes(BenchJob& job, const Placement& placement) {
     job.pool_size = std::max(least_pool, std::min(4 * least_pool, kGiB));
   }
   if (job.pool_size < least_pool) {
-    throw UsageError(Cat("--pool-size must be at least ", Grouped(least_pool),
-                         " bytes, to hold the spans"));
+    throw UsageError(Cat("--pool-size is ", Grouped(job.pool_size),
+                         " bytes, and must be at least ", Grouped(least_pool),
+                         " to hold the spans"));
   }
   const uint64_t lists = job.pool_size / job.span * 2 * sizeof(int64_t) +
                          job.spans() * 2 * sizeof(kvf_span);

@@ -143,9 +143,9 @@ class Hub {
       if (member.done() || (member.child && !member.child->IsStopped())) {
         member.missed_beats = 0;
       } else if (++member.missed_beats > kMostMissedBeats) {
-        throw std::runtime_error(Cat(member.name, " has been ",
-                                     member.child ? "stopped" : "silent",
-                                     " for ", kMostMissedBeats, " s"));
+        throw std::runtime_error(
+            Cat(member.name, " has been ", member.child ? "stopped" : "silent",
+                " for ", kMostMissedBeats, " s, which is the fixed limit"));
       }
     }
   }

@@ -67,7 +67,8 @@ TEST_P(Host, ThatCannotPinMemoryIsWarnedOnceAndServed) {
     kvf_log_configure(
         KVF_LOG_WARNING,
         [](void*, int32_t, const char* line) {
-          warnings += std::string(line).find("ulimit -l") != std::string::npos;
+          warnings += std::string(line).find("`ulimit -l` at 64 KiB") !=
+                      std::string::npos;
         },
         nullptr);
   });

@@ -65,7 +65,8 @@ absl::StatusOr<std::string> ReadFile(const std::string& path) {
     if (length == 0) return text;
     text.append(piece.data(), length);
   }
-  return Error(KVF_UNSUPPORTED, path, " is over ", kLargestFile, " bytes");
+  return Error(KVF_UNSUPPORTED, path, " is longer than the fixed limit of ",
+               kLargestFile, " bytes");
 }
 
 BackendDescription Describe(std::string_view name, std::string_view source,

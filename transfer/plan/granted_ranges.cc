@@ -72,7 +72,8 @@ absl::Status GrantedRanges::CheckInside(const CopyList& list) const {
     if (!Covers(extent.address, extent.length))
       return NotCovered(extent.address, extent.length);
   }
-  uint64_t runs_left = 4 * kMaxDescriptors;
+  constexpr uint64_t kMostRunsChecked = 4 * kMaxDescriptors;
+  uint64_t runs_left = kMostRunsChecked;
   for (const Pattern& pattern : list.patterns()) {
     const Shape& shape = pattern.shape;
     const uint64_t reach = shape.reach();
@@ -84,7 +85,10 @@ absl::Status GrantedRanges::CheckInside(const CopyList& list) const {
         if (!Covers(address, shape.run)) return NotCovered(address, shape.run);
         if (--runs_left == 0)
           return Error(KVF_RESOURCE_EXHAUSTED,
-                       "too many runs straddle the grant's gaps");
+                       "strided descriptors that straddle the grant's gaps "
+                       "reach the fixed limit of ",
+                       kMostRunsChecked,
+                       " runs; split the write, or grant the gaps too");
       }
     }
   }

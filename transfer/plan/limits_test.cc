@@ -56,7 +56,8 @@ TEST(GrantedRanges, ChecksBillionsOfRunsUnexpandedUnlessTheyInterleave) {
   odd.base = 1;
   EXPECT_EQ(Admit({}, {even}).value().bytes(), kHuge / 2);
   EXPECT_TRUE(
-      Fails(Admit({}, {even, odd}), KVF_RESOURCE_EXHAUSTED, "interleave"));
+      Fails(Admit({}, {even, odd}), KVF_RESOURCE_EXHAUSTED,
+            "runs, and the fixed limit of the check for overlap is 16777216"));
 }
 
 TEST(GrantedRanges, CannotSpanTwoMemories) {

@@ -183,8 +183,11 @@ class RunMerge {
 
     if (shape.runs() > runs_left_) {
       return Error(KVF_RESOURCE_EXHAUSTED,
-                   "strided descriptors interleave in over ", kMaxDescriptors,
-                   " runs, too many to check for overlap; describe what "
+                   "strided descriptors interleave in at least ",
+                   kMaxDescriptors - runs_left_ + shape.runs(),
+                   " runs, and the fixed limit of the check for overlap is ",
+                   kMaxDescriptors,
+                   "; describe what "
                    "interleaves as one shape");
     }
     runs_left_ -= shape.runs();

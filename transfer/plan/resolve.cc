@@ -139,7 +139,7 @@ absl::StatusOr<uint64_t> MeasureList(const kvf_list& list) {
     const kvf_strided& strided = list.strided[i];
     if (strided.dim_count > KVF_MAX_DIMS) {
       return Invalid("strided descriptor ", i, " has ", strided.dim_count,
-                     " dims, and the limit is ", KVF_MAX_DIMS);
+                     " dims, and the fixed limit is ", KVF_MAX_DIMS);
     }
     if (strided.offset_count > 0 && strided.offsets == nullptr) {
       return Invalid("strided descriptor ", i, " has null offsets");

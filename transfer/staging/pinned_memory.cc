@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -107,8 +108,16 @@ void Pin(void* data, size_t bytes, size_t page) {
   if (syscall(SYS_mlock, data, bytes) == 0) return;
   static std::atomic_flag warned;
   if (!warned.test_and_set()) {
-    Log(KVF_LOG_WARNING, "cannot pin staging (", ErrnoText(errno),
-        "); carrying on unpinned. Raise `ulimit -l` to cure this");
+    const std::string cause = ErrnoText(errno);
+    rlimit limit{};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    Log(KVF_LOG_WARNING, "cannot pin ", bytes >> 10, " KiB more of staging (",
+        cause, ") with `ulimit -l` at ",
+        limit.rlim_cur == RLIM_INFINITY
+            ? "unlimited"
+            : absl::StrCat(limit.rlim_cur >> 10, " KiB"),
+        "; carrying on unpinned. Raise that limit, or lower the option "
+        "staging_size");
   }
   for (size_t at = 0; at < bytes; at += page)
     static_cast<volatile char*>(data)[at] = 0;

@@ -52,7 +52,9 @@ absl::StatusOr<Lease> Pool::Acquire(const std::shared_ptr<BufferDomain>& domain,
                  "all staging is in quarantine after faults: the transport has "
                  "not given back ",
                  quarantine_.size() + abandoned_.size(),
-                 " buffers; a larger quarantine_size would bear more");
+                 " buffers, and staging_size and quarantine_size allow ",
+                 config_.capacity + config_.spare,
+                 " in this direction; raise the option quarantine_size");
   }
   DomainBuffers& buffers = BuffersOf(domain);
   if (buffers.idle.empty() && buffers.failure.ok()) {
@@ -240,8 +242,9 @@ void Pool::Grow(DomainBuffers& buffers, bool on_this_thread) {
     try {
       return source.Allocate(spec);
     } catch (const std::bad_alloc&) {
-      return Error(KVF_RESOURCE_EXHAUSTED,
-                   "out of memory while adding staging");
+      return Error(KVF_RESOURCE_EXHAUSTED, "out of memory while adding ",
+                   spec.bytes,
+                   " bytes of staging; the option staging_size caps the total");
     }
   };
   ++buffers.coming;

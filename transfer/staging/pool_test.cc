@@ -198,6 +198,8 @@ TEST_F(PoolTest, ShrinksAndFailsOnlyWhileTheTransportKeepsTooMany) {
   std::vector<std::shared_ptr<Buffer>> in_transport;
   for (int i = 0; i < 4; ++i) in_transport.push_back(Take().value().buffer());
   EXPECT_TRUE(Fails(Take(), KVF_RESOURCE_EXHAUSTED, "all staging"));
+  EXPECT_TRUE(Fails(Take(), KVF_RESOURCE_EXHAUSTED,
+                    "4 buffers, and staging_size and quarantine_size allow 3"));
   Pass(kTtl);
   EXPECT_EQ(pool_->capacity(), 0);
   EXPECT_EQ(made_.size(), 4);

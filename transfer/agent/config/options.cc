@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <cstdlib>
 #include <filesystem>
-#include <numeric>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "transfer/agent/config/close_names.h"
 #include "transfer/agent/config/secret_file.h"
 #include "transfer/agent/config/units.h"
 #include "transfer/base/text.h"
@@ -27,8 +28,10 @@ using Setter = absl::Status (*)(Options&, std::string_view);
 template <auto kMember, uint64_t kLeast, uint64_t kMost = uint64_t{1} << 53>
 absl::Status SetSize(Options& options, std::string_view text) {
   KVF_ASSIGN_OR_RETURN(const uint64_t bytes, ParseSize(text));
-  if (bytes < kLeast) return Invalid("the least is ", kLeast, " bytes");
-  if (bytes > kMost) return Invalid("the most is ", kMost, " bytes");
+  if (bytes < kLeast)
+    return Invalid("that is ", bytes, " bytes, and the least is ", kLeast);
+  if (bytes > kMost)
+    return Invalid("that is ", bytes, " bytes, and the most is ", kMost);
   options.*kMember = bytes;
   return absl::OkStatus();
 }
@@ -112,7 +115,8 @@ absl::Status SetDevices(Options& options, std::string_view text) {
   if (options.devices.size() == 1 && IsAuto(options.devices[0]))
     options.devices.clear();
   return options.devices.size() > kMaxDevices
-             ? Invalid("the most is ", kMaxDevices, " devices")
+             ? Invalid("that is ", options.devices.size(),
+                       " devices, and the fixed limit is ", kMaxDevices)
              : absl::OkStatus();
 }
 
@@ -152,7 +156,8 @@ absl::Status SetPortRange(Options& options, std::string_view text) {
 
 absl::Status SetInstance(Options& options, std::string_view text) {
   if (text.size() > kMaxIdBytes)
-    return Invalid("the most is ", kMaxIdBytes, " bytes");
+    return Invalid("that is ", text.size(), " bytes, and the fixed limit is ",
+                   kMaxIdBytes);
   options.instance = text;
   return absl::OkStatus();
 }
@@ -192,30 +197,16 @@ constexpr struct Known {
     {"trace", SetText<&Options::trace>},
 };
 
-size_t EditDistance(std::string_view a, std::string_view b) {
-  std::vector<size_t> row(b.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : a) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced =
-          diagonal + (absl::ascii_tolower(letter) == b[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
-  }
-  return row.back();
-}
-
 absl::Status UnknownOption(std::string_view name) {
-  const Known& nearest =
-      *std::ranges::min_element(kKnown, {}, [&](const Known& known) {
-        return known.name.starts_with(name)
-                   ? 0
-                   : EditDistance(name.substr(0, 64), known.name);
-      });
-  return Invalid("unknown option ", Quoted(name), "; the nearest is '",
-                 nearest.name, "'");
+  std::vector<std::string_view> names;
+  for (const Known& known : kKnown) names.push_back(known.name);
+  const std::vector<std::string_view> close = CloseNames(name, names);
+  if (close.empty()) {
+    return Invalid("unknown option ", Quoted(name), "; the options are ",
+                   absl::StrJoin(names, ", "));
+  }
+  return Invalid("unknown option ", Quoted(name), "; did you mean '",
+                 absl::StrJoin(close, "' or '"), "'?");
 }
 
 absl::Status SettleSecrets(Options& options) {

@@ -89,9 +89,44 @@ TEST(Options, HaveTheDocumentedDefaults) {
   EXPECT_EQ(options.quarantine_size, options.staging_size);
 }
 
-TEST(Options, NameTheNearestToAnUnknownOne) {
-  EXPECT_TRUE(Refuses(Settled({{"chunksize", "1M"}}), "'chunk_size'"));
-  EXPECT_TRUE(Refuses(Settled({{"TIMEOUT", "1"}}), "is 'timeout'"));
+TEST(Options, SuggestANameThatIsCloseToAnUnknownOne) {
+  for (const auto& [typed, meant] :
+       {std::pair("chunksize", "chunk_size"),
+        {"TIMEOUT", "timeout"},
+        {"peer-timeout", "peer_timeout"},
+        {"KVFERRY_LISTEN", "listen"},
+        {"device", "devices"},
+        {"tarce", "trace"},
+        {"secret_fle", "secret_file"},
+        {"compression", "compress"},
+        {"staging", "staging_size"},
+        {"quarantine", "quarantine_ttl' or 'quarantine_size"}}) {
+    EXPECT_TRUE(Refuses(Settled({{typed, "1"}}),
+                        absl::StrCat("; did you mean '", meant, "'?")));
+  }
+}
+
+TEST(Options, AreListedWhenNoneIsCloseToAnUnknownOne) {
+  const std::string long_name(100'000, 'x');
+  for (const char* typed : {"nics", "lease", "secure", "port_number", "c", "",
+                            "\xff\xfe", long_name.c_str()}) {
+    EXPECT_TRUE(Refuses(Settled({{typed, "1"}}),
+                        "; the options are backend, devices, listen, "));
+  }
+}
+
+TEST(Options, GiveTheFigureAndTheLimit) {
+  EXPECT_TRUE(Refuses(Settled({{"chunk_size", "2G"}}),
+                      "2147483648 bytes, and the most is 1073741824"));
+  EXPECT_TRUE(Refuses(Settled({{"chunk_size", "0.125K"}}),
+                      "128 bytes, and the least is 256"));
+  const std::string name(300, 'a');
+  EXPECT_TRUE(Refuses(Settled({{"instance", name.c_str()}}),
+                      "300 bytes, and the fixed limit is 256"));
+  std::string devices;
+  for (int i = 0; i < 99; ++i) absl::StrAppend(&devices, "eth", i, ",");
+  EXPECT_TRUE(Refuses(Settled({{"devices", devices.c_str()}}),
+                      "99 devices, and the fixed limit is "));
 }
 
 TEST(Options, NameThemselvesAndTheValueWhenItIsBad) {

@@ -42,7 +42,8 @@ absl::StatusOr<Secrets> Read(const std::string& path) {
 
 absl::StatusOr<Secrets> ParseSecrets(std::string_view text) {
   if (text.size() > kLongestFile)
-    return Invalid("it is over the limit of ", kLongestFile, " bytes");
+    return Invalid("it is longer than the fixed limit of ", kLongestFile,
+                   " bytes; it should hold only secrets, one on each line");
   if (text.find('\0') != std::string_view::npos) {
     return Invalid(
         "it has zero bytes, so it is UTF-16 or binary; save it as UTF-8 text, "
@@ -54,9 +55,11 @@ absl::StatusOr<Secrets> ParseSecrets(std::string_view text) {
     line = absl::StripAsciiWhitespace(absl::StripPrefix(line, kByteOrderMark));
     if (!line.empty() && std::ranges::count(secrets, line) == 0)
       secrets.emplace_back(line);
-    if (secrets.size() > kMostSecrets)
-      return Invalid("it has more than the limit of ", kMostSecrets,
-                     " secrets");
+  }
+  if (secrets.size() > kMostSecrets) {
+    return Invalid("it has ", secrets.size(),
+                   " secrets, and the fixed limit is ", kMostSecrets,
+                   "; remove those that no rank signs with");
   }
   if (secrets.empty()) return Invalid("it has no secret");
   return secrets;

@@ -27,7 +27,8 @@ TEST(SecretFile, NamesItsFaultAndQuotesNoSecret) {
        std::vector<std::pair<std::string, std::string>>{
            {" \r\n", "no secret"},
            {std::string("\xff\xfeh\0u\0sh", 8), "UTF-16"},
-           {"hush\n2\n3\n4\n5\n6\n7\n8\n9", "limit of 8"},
+           {"hush\n2\n3\n4\n5\n6\n7\n8\n9",
+            "9 secrets, and the fixed limit is 8"},
            {"hush" + std::string(16 << 10, 'x'), "limit of 16384"}}) {
     const absl::Status status = ParseSecrets(text).status();
     EXPECT_THAT(status.message(), HasSubstr(words));

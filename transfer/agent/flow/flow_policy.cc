@@ -45,11 +45,13 @@ absl::Status FlowPolicy::CheckRoomForIncoming(Incarnation id) const {
   const Peer& peer = peers_.at(id);
   if (peer.incoming >= peer.most_incoming) {
     return Error(KVF_RESOURCE_EXHAUSTED, "the receiver has ", peer.incoming,
-                 " writes of this sender under way, which is its limit");
+                 " writes of this sender under way, and the fixed limit is ",
+                 peer.most_incoming);
   }
   if (incoming_ >= kMaxLiveOps) {
     return Error(KVF_RESOURCE_EXHAUSTED, "the receiver has ", incoming_,
-                 " writes under way, which is its limit");
+                 " writes under way, and the fixed limit is ", kMaxLiveOps,
+                 "; try again when some have ended");
   }
   return absl::OkStatus();
 }

@@ -300,8 +300,9 @@ TEST_P(Policy, RefusesAPeerThatAnnouncesWithoutEndButNotTheOthers) {
     ASSERT_TRUE(policy_.CheckRoomForIncoming(peer).ok());
     AddFlow(peer);
   }
-  EXPECT_TRUE(Fails(policy_.CheckRoomForIncoming(peer), KVF_RESOURCE_EXHAUSTED,
-                    "limit"));
+  EXPECT_TRUE(Fails(
+      policy_.CheckRoomForIncoming(peer), KVF_RESOURCE_EXHAUSTED,
+      "2048 writes of this sender under way, and the fixed limit is 2048"));
   EXPECT_TRUE(policy_.CheckRoomForIncoming(AddPeer()).ok());
 }
 

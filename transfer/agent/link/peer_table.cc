@@ -91,8 +91,9 @@ absl::StatusOr<Peer*> PeerTable::FindOrMake(const AgentInfo& info,
     const auto unused = std::ranges::find_if(
         peers_, [](const auto& entry) { return entry.second->unused(); });
     if (unused == peers_.end())
-      return Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxPeers,
-                   " peers is reached");
+      return Error(KVF_RESOURCE_EXHAUSTED, "this rank has ", peers_.size(),
+                   " peers in use, and the fixed limit is ", kMaxPeers,
+                   "; release those that it no longer needs");
     Forget(unused->first);
   }
   const auto known_before = forgotten_.find(info.incarnation);

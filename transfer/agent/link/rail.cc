@@ -113,8 +113,10 @@ absl::StatusOr<std::shared_ptr<StagingMemory>> Rail::MapPeerBuffer(
     MemoryId id, Sharing sharing) {
   if (!peer_buffers_.contains(id)) {
     if (peer_buffers_.size() >= kMostPeerBuffers) {
-      return Error(KVF_RESOURCE_EXHAUSTED, "the peer shares more than ",
-                   kMostPeerBuffers, " buffers");
+      return Error(
+          KVF_RESOURCE_EXHAUSTED, "the peer shares ", peer_buffers_.size() + 1,
+          " staging buffers, and the fixed limit is ", kMostPeerBuffers,
+          "; lower its staging_size, or raise its chunk_size");
     }
     if (!Connect()) return failure_;
     absl::StatusOr<UniqueFd> memfd =

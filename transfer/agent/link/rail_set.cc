@@ -107,7 +107,8 @@ std::optional<RailSet::Break> RailSet::Check(Time now, bool busy) {
                   now);
       if (verdict == RailHealth::Verdict::kSilent) {
         cause = Error(KVF_PEER_LOST, "a connection was silent for ",
-                      ToSeconds(member.health.patience()), "s");
+                      ToSeconds(member.health.patience()),
+                      "s, a limit that follows the option peer_timeout");
       }
     }
     if (!busy && now >= StuckSince(member))

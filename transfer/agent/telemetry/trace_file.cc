@@ -138,8 +138,8 @@ TraceFile::~TraceFile() {
 void TraceFile::Add(const Span& span) {
   if (++spans_ > kMostSpans) {
     if (spans_ == kMostSpans + 1)
-      Log(KVF_LOG_WARNING, "the trace ends here, at its limit of ", kMostSpans,
-          " spans");
+      Log(KVF_LOG_WARNING, "the trace ends here, at its fixed limit of ",
+          kMostSpans, " spans");
     return;
   }
   const size_t track = TrackFor(span);

@@ -43,7 +43,7 @@ absl::Status RequireRoomToPin() {
   if (mib >= kMibAnEndpoint) return absl::OkStatus();
   return Error(KVF_RESOURCE_EXHAUSTED, "an endpoint needs to pin ",
                kMibAnEndpoint, " MiB, and `ulimit -l` leaves ", mib,
-               "; raise it");
+               " MiB; raise it");
 }
 
 // Providers that lack the option refuse it, which is as good.

@@ -63,8 +63,10 @@ absl::Status Inbound::OnParcel(Parcel parcel) {
     case Notice::Kind::kShare:
     case Notice::Kind::kShareDevice:
       if (untaken_ >= kMostUntaken || shared_.size() >= kMostShared) {
-        return Error(KVF_RESOURCE_EXHAUSTED,
-                     "the peer shares more buffers than are used");
+        return Error(KVF_RESOURCE_EXHAUSTED, "the peer has shared ",
+                     shared_.size(), " staging buffers, of which ", untaken_,
+                     " are unused, and the fixed limits are ", kMostShared,
+                     " and ", kMostUntaken);
       }
       if (!shared_.try_emplace(notice.memory, std::move(parcel.memfd)).second)
         return OutOfPlace();

@@ -44,7 +44,9 @@ Outbound::Outbound(PeerId peer, UniqueFd socket, Mapping ring,
 
 void Outbound::Notify(Parcel parcel) {
   if (parcels_.size() >= kMostWaitingNotices)
-    failure_.Update(Error(KVF_PEER_LOST, "the peer does not read its socket"));
+    failure_.Update(Error(
+        KVF_PEER_LOST, "the peer does not read its socket: ", parcels_.size(),
+        " notices wait, which is the fixed limit"));
   if (failure_.ok()) parcels_.push_back(std::move(parcel));
 }
 

@@ -47,7 +47,8 @@ absl::Status RequireRoomToPin(size_t ports) {
   const uint64_t mib = ports == 0 ? 0 : PinnableBytes() >> 20;
   if (mib >= ports * kMibAPort) return absl::OkStatus();
   return Error(KVF_UNSUPPORTED, "UCX needs to pin ", ports * kMibAPort,
-               " MiB, and `ulimit -l` leaves ", mib, "; raise it");
+               " MiB, and `ulimit -l` leaves ", mib,
+               " MiB; raise it, or name fewer ports in the option devices");
 }
 
 std::vector<RdmaPort> PortsFor(const BackendConfig& config,
