@@ -2,6 +2,7 @@
 
 load(":conda.bzl", "conda_repository")
 load(":cuda_toolkit.bzl", "cuda_repository")
+load(":readers.bzl", "readers_repository")
 
 def _forward(names):
     return "".join([
@@ -38,3 +39,4 @@ def kvferry_repositories():
             _stand_in(name = name, files = files)
     conda_repository(name = "conda")
     cuda_repository(name = "cuda")
+    readers_repository(name = "readers")

@@ -215,6 +215,19 @@ std::shared_ptr<ReplayFlags> AddReplayFlags(CLI::App& app,
   return flags;
 }
 
+void AddTraceOptions(CLI::App& app, TraceOptions& options) {
+  AddText(app, "--length-column", "NAME", options.length_column,
+          "The column or key with the prompt's length, if it is not found");
+  CLI::Option* prefix_cache =
+      app.add_flag("--prefix-cache", options.prefix_cache,
+                   "Leave out prefixes that hash_ids show to have come before");
+  AddNumber<uint64_t>(
+      app, "--hash-block-size", options.hash_block_tokens, 1, UINT32_MAX,
+      "Tokens that a hash stands for; by default the trace tells")
+      ->default_str("")
+      ->needs(prefix_cache);
+}
+
 Command DefineDemo(CLI::App& app) {
   const auto flags = AddReplayFlags(app, "llama-3.1-8b", "what is needed");
   AddCount(app, "--tokens", flags->tokens, UINT32_MAX, "Of each request");
@@ -223,11 +236,11 @@ Command DefineDemo(CLI::App& app) {
 
 Command DefineReplay(CLI::App& app) {
   const auto flags = AddReplayFlags(app, "", "2 GiB");
-  AddText(app, "REQUESTS", "FILE", flags->trace,
-          "A trace: Mooncake JSON lines or Azure CSV; - is standard input")
+  AddText(
+      app, "REQUESTS", "FILE", flags->trace,
+      "A trace in JSON lines or CSV, or the gzip of one; - is standard input")
       ->required();
-  app.add_flag("--prefix-cache", flags->prefix_cache,
-               "Leave out prefixes that hash_ids show to have come before");
+  AddTraceOptions(app, flags->reading);
   return [flags] { return Replay(*flags); };
 }
 

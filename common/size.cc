@@ -1,14 +1,21 @@
 #include "common/size.h"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <string>
+#include <vector>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/charconv.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 
 namespace kvf {
 namespace {
 
-// Each row is worth 1,024 of the one before.
+// Each row is worth 1,024 of the one before. CLI11 has such a table, but takes
+// no fraction with it, or else rounds the result to six digits.
 constexpr std::string_view kUnits[][6] = {
     {"", "b", "byte"},
     {"k", "kb", "ki", "kib", "kilobyte", "kibibyte"},
@@ -27,40 +34,29 @@ std::optional<double> BytesIn(std::string_view unit) {
   return std::nullopt;
 }
 
-std::string_view Trim(std::string_view text) {
-  constexpr std::string_view kSpace = " \t\n\v\f\r";
-  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
-  return text.substr(0, text.find_last_not_of(kSpace) + 1);
-}
-
-// In lower case, without underscores or commas that stand before exactly three
-// digits.
-std::string Normalised(std::string_view text) {
-  std::string plain;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    const std::string_view next = text.substr(i + 1, 4);
-    const size_t digits =
-        std::min(next.find_first_not_of("0123456789"), next.size());
-    if (c == '_' || (c == ',' && digits == 3)) continue;
-    plain += c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
-  return plain;
+bool BeginsWithThreeDigits(std::string_view text) {
+  return std::ranges::find_if_not(text, absl::ascii_isdigit) - text.begin() ==
+         3;
 }
 
 }  // namespace
 
 std::optional<uint64_t> ReadSize(std::string_view text,
                                  FractionOfBytes fraction) {
-  const std::string plain = Normalised(text);
-  const std::string_view size = Trim(plain);
+  const std::vector<std::string> groups = absl::StrSplit(
+      absl::StrReplaceAll(absl::StripAsciiWhitespace(text), {{"_", ""}}), ',');
+  // Any other comma may be a decimal mark.
+  if (!std::all_of(groups.begin() + 1, groups.end(), BeginsWithThreeDigits)) {
+    return std::nullopt;
+  }
+  const std::string size = absl::AsciiStrToLower(absl::StrJoin(groups, ""));
+  const char* const end = size.data() + size.size();
   double number = 0;
-  const auto [rest, error] =
-      std::from_chars(size.data(), size.data() + size.size(), number);
+  const auto [rest, error] = absl::from_chars(size.data(), end, number);
   const std::optional<double> unit =
-      BytesIn(Trim({rest, size.data() + size.size()}));
+      BytesIn(absl::StripAsciiWhitespace({rest, end}));
   if (error != std::errc() || !unit || std::isnan(number) || number < 0 ||
-      number * *unit > 0x1p53) {
+      number * *unit > 0x1p53 || size.starts_with("0x")) {
     return std::nullopt;
   }
   if (fraction == FractionOfBytes::kRefuse && *unit == 1 &&

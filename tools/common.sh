@@ -38,7 +38,8 @@ use_build_environment() {
   CONDA_PREFIX="$(environment environment.yml)"
   KVF_PYTHON_310="$(environment tools/env/python310.yml)"
   KVF_PYTHON_311="$(environment tools/env/python311.yml)"
-  export KVF_PYTHON_310 KVF_PYTHON_311 CONDA_PREFIX PATH="$CONDA_PREFIX/bin:$PATH" CC="$CONDA_PREFIX/bin/gcc"
+  KVF_READERS="$(environment tools/env/readers.yml)"
+  export KVF_PYTHON_310 KVF_PYTHON_311 KVF_READERS CONDA_PREFIX PATH="$CONDA_PREFIX/bin:$PATH" CC="$CONDA_PREFIX/bin/gcc"
 }
 
 # Prints a folder for LD_LIBRARY_PATH that has the libfabric that ships, and no more.

@@ -34,9 +34,11 @@ struct ReplayJob {
   kvferry::Options options;
   kvf_memory memory{};
 
-  uint64_t CacheBlocks(const Sharding& side) const {
-    return cache_size / model.BytesPerToken() / side.block_tokens;
-  }
+  // The blocks in each group's pool. Each has room for its largest request,
+  // and they share the rest of `cache_size` as the requests do.
+  std::vector<uint64_t> CacheBlocks(const Sharding& side) const;
+  // The `cache_size` that so many requests of `tokens` need on both sides.
+  uint64_t CacheSizeFor(uint64_t count, uint64_t tokens) const;
   TeamSize team_size() const { return {prefill.ranks(), decode.ranks()}; }
   // "line 7" or "request 3"
   std::string NameOf(size_t request) const;

@@ -38,10 +38,38 @@ struct Observation {
 
 struct Session {
   size_t request = 0;
-  std::vector<int64_t> blocks;
+  std::vector<std::vector<int64_t>> blocks;  // Of each of the model's groups.
   kvferry::Op op;
   double started = 0;
   Observation seen;
+};
+
+// One session's part of one group.
+struct Share {
+  GroupPages* pages;
+  const CacheShape* shape;
+  BlockList blocks;
+  Range moved;
+  Pattern contents;
+  Pattern guard;
+
+  // The slots of its blocks that the transfer must leave alone.
+  std::array<Range, 2> Guarded() const {
+    const Range slots = pages->Slots(blocks);
+    return {{{slots.begin, moved.begin}, {moved.end, slots.end}}};
+  }
+
+  // Prefill offers all that it keeps, and decode asks for what it lacks.
+  kvf_blocks Described(bool sends, uint64_t tokens) const {
+    kvf_blocks list = kvferry::AsBlocks(
+        blocks.ids, sends ? shape->Kept(tokens).begin : moved.begin);
+    list.first_block = blocks.first;
+    if (!sends && shape->retention == Retention::kState && moved.size() == 0) {
+      list.count = 0;
+      list.first_token = tokens;
+    }
+    return list;
+  }
 };
 
 class Rank {
@@ -52,13 +80,19 @@ class Rank {
         sends_(team.rank() < job.prefill.ranks()),
         side_(sends_ ? job.prefill : job.decode),
         progress_(team.leads(), job.requests.size()),
-        // Ranks of a side share their block lists, as an engine's do.
-        allocator_(job.CacheBlocks(side_), job.seed * 2 + (sends_ ? 0 : 1)),
+        prefill_pools_(job.CacheBlocks(job.prefill)),
+        decode_pools_(job.CacheBlocks(job.decode)),
         cache_(job.model, side_,
                team.rank() - (sends_ ? 0 : job.prefill.ranks()),
-               job.CacheBlocks(side_), job.memory),
+               sends_ ? prefill_pools_ : decode_pools_, job.memory),
         node_(cache_.description(), job.options),
         addresses_(team.AllGather(node_.Address())) {
+    // Ranks of a side share their block lists, as an engine's do.
+    uint64_t seed = job.seed * 2 + (sends_ ? 0 : 1);
+    for (const uint64_t blocks : sends_ ? prefill_pools_ : decode_pools_) {
+      allocators_.emplace_back(blocks, seed);
+      seed += 2;
+    }
     for (size_t i = 0; i < job.prefill.ranks(); ++i) {
       prefill_addresses_.push_back(addresses_[i].c_str());
     }
@@ -79,7 +113,9 @@ class Rank {
       std::vector<Observation> seen;
       for (Session& session : batch) {
         if (!sends_ && session.seen.failure.empty()) Verify(session);
-        allocator_.Free(session.blocks);
+        for (size_t group = 0; group < allocators_.size(); ++group) {
+          allocators_[group].Free(session.blocks[group]);
+        }
         seen.push_back(std::move(session.seen));
       }
       Account(batch, seen);
@@ -96,42 +132,64 @@ class Rank {
   }
 
  private:
-  Pattern Contents(size_t request) const {
-    return Pattern(job_.seed).Branch(2 * request);
-  }
-  Pattern Guard(size_t request) const {
-    return Pattern(job_.seed).Branch(2 * request + 1);
-  }
-  // The slots of a session's blocks that the transfer must leave alone.
-  std::array<Range, 2> Guarded(const Session& session) const {
-    const Range moved = job_.requests[session.request].tokens;
-    return {{{0, moved.begin}, {moved.end, cache_.Slots(session.blocks)}}};
+  // A session's part of each group that this rank has a layer of.
+  std::vector<Share> Shares(const Session& session) const {
+    const Range tokens = job_.requests[session.request].tokens;
+    const Pattern pattern = Pattern(job_.seed).Branch(session.request);
+    std::vector<Share> shares;
+    for (size_t i = 0; i < session.blocks.size(); ++i) {
+      if (cache_.group(i) == nullptr) continue;
+      const CacheShape& shape = job_.model.groups[i].shape;
+      shares.push_back(
+          {cache_.group(i),
+           &shape,
+           {session.blocks[i], side_.KeptBlocks(shape, tokens.end).begin},
+           shape.Moved(tokens),
+           pattern.Branch(2 * i),
+           pattern.Branch(2 * i + 1)});
+    }
+    return shares;
   }
   static std::string Aux(size_t request) {
     return Cat("first token of ", request);
   }
 
+  // Takes a request's blocks out of what is `left` of a side's pools.
+  bool Reserve(const Sharding& side, uint64_t tokens,
+               std::vector<uint64_t>& left) const {
+    for (size_t i = 0; i < left.size(); ++i) {
+      const uint64_t blocks =
+          side.KeptBlocks(job_.model.groups[i].shape, tokens).size();
+      if (blocks > left[i]) return false;
+      left[i] -= blocks;
+    }
+    return true;
+  }
+
   std::vector<Session> Prepare(size_t first) {
     std::vector<Session> batch;
-    uint64_t prefill_blocks = 0;
-    uint64_t decode_blocks = 0;
+    std::vector<uint64_t> prefill_left = prefill_pools_;
+    std::vector<uint64_t> decode_left = decode_pools_;
     for (size_t i = first;
          i < job_.requests.size() && batch.size() < kLargestBatch; ++i) {
-      const Range tokens = job_.requests[i].tokens;
-      prefill_blocks += job_.prefill.BlocksFor(tokens.end);
-      decode_blocks += job_.decode.BlocksFor(tokens.end);
-      if (prefill_blocks > job_.CacheBlocks(job_.prefill) ||
-          decode_blocks > job_.CacheBlocks(job_.decode)) {
+      const uint64_t tokens = job_.requests[i].tokens.end;
+      if (!Reserve(job_.prefill, tokens, prefill_left) ||
+          !Reserve(job_.decode, tokens, decode_left)) {
         break;
       }
-      batch.push_back({i, allocator_.Allocate(side_.BlocksFor(tokens.end))});
-      const Session& session = batch.back();
-      if (sends_) {
-        cache_.Fill(session.blocks, tokens, Contents(i));
-        continue;
+      Session& session = batch.emplace_back(Session{i});
+      for (size_t group = 0; group < allocators_.size(); ++group) {
+        session.blocks.push_back(allocators_[group].Allocate(
+            side_.KeptBlocks(job_.model.groups[group].shape, tokens).size()));
       }
-      for (const Range slots : Guarded(session)) {
-        cache_.Fill(session.blocks, slots, Guard(i));
+      for (const Share& share : Shares(session)) {
+        if (sends_) {
+          share.pages->Fill(share.blocks, share.moved, share.contents);
+          continue;
+        }
+        for (const Range slots : share.Guarded()) {
+          share.pages->Fill(share.blocks, slots, share.guard);
+        }
       }
     }
     return batch;
@@ -140,12 +198,14 @@ class Rank {
   kvferry::Op Start(const Session& session) const {
     const Range tokens = job_.requests[session.request].tokens;
     const std::string id = Cat("request-", session.request + 1);
-    const kvf_blocks blocks =
-        kvferry::AsBlocks(session.blocks, sends_ ? 0 : tokens.begin);
+    std::vector<kvf_blocks> blocks;
+    for (const Share& share : Shares(session)) {
+      blocks.push_back(share.Described(sends_, tokens.end));
+    }
     const auto name_request = [&](auto args) {
       args.id = id.c_str();
-      args.blocks = &blocks;
-      args.group_count = 1;
+      args.blocks = blocks.data();
+      args.group_count = blocks.size();
       args.tokens = tokens.end;
       return args;
     };
@@ -200,19 +260,25 @@ class Rank {
 
   void Verify(Session& session) {
     Observation& seen = session.seen;
-    const Verdict verdict =
-        cache_.Check(session.blocks, job_.requests[session.request].tokens,
-                     Contents(session.request));
+    Verdict verdict;
+    bool guards_hold = true;
+    for (const Share& share : Shares(session)) {
+      const Verdict moved =
+          share.pages->Check(share.blocks, share.moved, share.contents);
+      verdict.right_bytes += moved.right_bytes;
+      verdict.wrong_bytes += moved.wrong_bytes;
+      for (const Range slots : share.Guarded()) {
+        guards_hold &=
+            share.pages->Check(share.blocks, slots, share.guard).ok();
+      }
+    }
     seen.bytes_verified = verdict.right_bytes;
     if (!verdict.ok() || verdict.right_bytes != seen.bytes) {
       seen.failure = Cat(Grouped(seen.bytes), " bytes were reported, ",
                          Grouped(verdict.right_bytes), " are right and ",
                          Grouped(verdict.wrong_bytes), " are wrong");
     }
-    for (const Range slots : Guarded(session)) {
-      if (cache_.Check(session.blocks, slots, Guard(session.request)).ok()) {
-        continue;
-      }
+    if (!guards_hold) {
       seen.failure = "slots outside the wanted tokens were overwritten";
     }
   }
@@ -259,7 +325,10 @@ class Rank {
   const bool sends_;
   const Sharding& side_;
   Progress progress_;
-  BlockAllocator allocator_;
+  // These three have an entry for each group.
+  std::vector<uint64_t> prefill_pools_;
+  std::vector<uint64_t> decode_pools_;
+  std::vector<BlockAllocator> allocators_;
   PagedCache cache_;
   kvferry::Transceiver node_;
   kvferry::Queue finished_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <numeric>
 #include <utility>
 
 #include "cli/support/error.h"
@@ -9,8 +10,6 @@
 #include "cli/support/measure.h"
 #include "cli/support/size.h"
 #include "cli/support/text.h"
-#include "cli/workload/text_file.h"
-#include "cli/workload/trace.h"
 
 namespace kvf::cli {
 namespace {
@@ -19,27 +18,24 @@ constexpr uint64_t kDefaultCacheSize = 2 * kGiB;
 constexpr uint64_t kDemoRequests = 4;
 
 Model ChosenModel(const ReplayFlags& flags) {
-  Model model = LoadModel(flags.model);
-  if (!flags.dtype.empty()) model.SetElementType(flags.dtype);
+  Model model = LoadModel(flags.model, flags.dtype);
+  for (const std::string& note : model.notes)
+    Warn(Cat(flags.model, ": ", note));
   return model;
 }
 
 std::vector<Request> ReadRequests(const ReplayFlags& flags) {
-  try {
-    const std::vector<TraceRequest> trace =
-        ParseTrace(ReadFile(flags.trace), flags.requests.value_or(SIZE_MAX));
-    const std::vector<uint64_t> prefixes =
-        flags.prefix_cache ? SharedPrefixes(trace)
-                           : std::vector<uint64_t>(trace.size());
-    std::vector<Request> requests;
-    requests.reserve(trace.size());
-    for (size_t i = 0; i < trace.size(); ++i) {
-      requests.push_back({trace[i].line, {prefixes[i], trace[i].tokens}});
-    }
-    return requests;
-  } catch (const UsageError& error) {
-    throw UsageError(Cat(flags.trace, ": ", error.what()));
+  TraceOptions options = flags.reading;
+  options.limit = flags.requests.value_or(SIZE_MAX);
+  const Trace trace = LoadTrace(flags.trace, options);
+  for (const std::string& note : trace.notes)
+    Warn(Cat(flags.trace, ": ", note));
+  std::vector<Request> requests;
+  requests.reserve(trace.requests.size());
+  for (const TraceRequest& request : trace.requests) {
+    requests.push_back({request.line, {request.prefix_tokens, request.tokens}});
   }
+  return requests;
 }
 
 Terms TermsOf(const ReplayJob& job) {
@@ -61,14 +57,17 @@ Terms TermsOf(const ReplayJob& job) {
 std::vector<std::string> Describe(const ReplayJob& job,
                                   const ReplayOutcome& outcome) {
   const auto side = [&](const Sharding& sharding) {
+    const std::vector<uint64_t> pools = job.CacheBlocks(sharding);
     return Cat(sharding.ranks(),
                sharding.ranks() == 1 ? " process: " : " processes: ",
                sharding.Describe(), ", shuffled among ",
-               Grouped(job.CacheBlocks(sharding)));
+               Grouped(std::reduce(pools.begin(), pools.end())));
   };
   return {
-      Cat("model      ", job.model.name, ": ", job.model.Describe(), ", ",
-          FormatSize(job.model.BytesPerToken()), " a token"),
+      Cat("model      ", job.model.name, ": ", job.model.Describe(),
+          job.model.groups.size() > 1
+              ? ""
+              : Cat(", ", FormatSize(job.model.BytesPerToken()), " a token")),
       Cat("prefill    ", side(job.prefill)),
       Cat("decode     ", side(job.decode)),
       Cat("transport  ", outcome.transport),
@@ -135,11 +134,8 @@ Report Demo(ReplayFlags flags) {
   job.requests.assign(flags.requests.value_or(kDemoRequests),
                       {0, {0, flags.tokens}});
   if (job.cache_size == 0) {
-    // Room for a few requests, however each side rounds them up to blocks.
-    job.cache_size = std::min(job.requests.size(), kDemoRequests) *
-                     (flags.tokens + std::max(job.prefill.block_tokens,
-                                              job.decode.block_tokens)) *
-                     job.model.BytesPerToken();
+    job.cache_size = job.CacheSizeFor(
+        std::min(job.requests.size(), kDemoRequests), flags.tokens);
   }
   return Run(job, flags.placement);
 }

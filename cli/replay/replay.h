@@ -8,6 +8,7 @@
 #include "cli/process/partner.h"
 #include "cli/replay/job.h"
 #include "cli/support/report.h"
+#include "cli/workload/trace.h"
 
 namespace kvf::cli {
 
@@ -22,7 +23,7 @@ struct ReplayFlags {
 
   // For replay.
   std::string trace;
-  bool prefix_cache = false;
+  TraceOptions reading;  // Its limit is `requests`.
 
   // For demo: the length of each request.
   uint64_t tokens = 1000;

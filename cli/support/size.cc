@@ -29,4 +29,9 @@ std::string FormatSize(uint64_t bytes) {
              kUnits[unit]);
 }
 
+std::string FormatLargeSize(double bytes) {
+  return bytes < 0x1p63 ? FormatSize(static_cast<uint64_t>(bytes))
+                        : "over 8 EiB";
+}
+
 }  // namespace kvf::cli

@@ -16,6 +16,8 @@ uint64_t ParseSize(std::string_view text);
 
 // "1.40 GiB"
 std::string FormatSize(uint64_t bytes);
+// Of a product that may not fit in 64 bits.
+std::string FormatLargeSize(double bytes);
 
 constexpr uint64_t DivideUp(uint64_t amount, uint64_t unit) {
   return amount / unit + (amount % unit != 0 ? 1 : 0);

@@ -123,6 +123,48 @@ TEST(Replay, TakesAConfigFileAndALimit) {
   ExpectMoved(run, uint64_t{1101} * 3 * 2 * 15);
 }
 
+TEST(Replay, MovesWindowsAndChunksBetweenShapes) {
+  const std::string config = WriteTestFile("windows.json", R"({
+      "num_key_value_heads": 2, "head_dim": 16, "sliding_window": 100,
+      "attention_chunk_size": 250, "layer_types": ["sliding_attention",
+      "sliding_attention", "chunked_attention", "full_attention"]})");
+  const std::string replay =
+      Cat(Replay(), " --cache-size 256K --model ", config,
+          " --prefill-pp 2 --decode-tp 2 --decode-block-size 24");
+  // Each request but the empty one and the one of 1 token fills its window, and
+  // has 100 tokens in its last chunk.
+  TestCommand whole(replay);
+  ExpectMoved(whole, (kTraceTokens + uint64_t{3} * 301) * 128);
+  TestCommand rest(replay + " --prefix-cache");
+  ExpectMoved(rest, (1100 + 1 + 88 + uint64_t{3} * (100 + 1 + 88)) * 128);
+}
+
+TEST(Replay, MovesRecurrentStateOnceARequest) {
+  const std::string config = WriteTestFile("hybrid.json", R"({
+      "model_type": "nemotron_h", "hybrid_override_pattern": "-M-*M-",
+      "num_key_value_heads": 2, "head_dim": 16, "mamba_num_heads": 4,
+      "mamba_head_dim": 8, "n_groups": 2, "ssm_state_size": 5, "conv_kernel": 4})");
+  constexpr uint64_t kState = uint64_t{2} * ((32 + 20) * 3 * 2 + 32 * 5 * 4);
+  const std::string replay = Cat(Replay(), " --cache-size 1M --model ", config);
+  for (const char* shapes :
+       {" --prefill-tp 4 --decode-pp 2 --decode-layout tiled",
+        " --prefill-pp 3 --decode-tp 2 --layout cross-layer"}) {
+    TestCommand whole(replay + shapes);
+    ExpectMoved(whole, kTraceTokens * 128 + 4 * kState);
+    // Decode has all of the last request, so none of its state moves.
+    TestCommand rest(replay + shapes + " --prefix-cache");
+    ExpectMoved(rest, (kTraceTokens - 512 - 1100) * 128 + 3 * kState);
+  }
+}
+
+TEST(Replay, TakesTheLengthColumnAndTheHashBlockSize) {
+  const std::string trace = WriteTestFile(
+      "named.csv", "size,hash_ids\n30,\"[1, 2]\"\n30,\"[1, 3]\"\n");
+  TestCommand run(Cat("replay ", trace, kQwen, " --length-column size",
+                      " --prefix-cache --hash-block-size 20"));
+  ExpectMoved(run, 40 * kQwenToken);
+}
+
 TEST(Demo, EveryDecodeRankGetsTheWholeMlaLatent) {
   TestCommand run(
       "demo --model deepseek-v3 --tokens 20 --requests 1 --prefill-tp 2"

@@ -64,6 +64,8 @@ const Model& TestModel() {
   return model;
 }
 
+const CacheGroup& TestGroup() { return TestModel().groups[0]; }
+
 // One head of one token, found from the description alone.
 std::string Row(const PagedCache& cache, std::span<const int64_t> blocks,
                 uint32_t block_tokens, uint32_t layer, int kv, int token,
@@ -71,7 +73,7 @@ std::string Row(const PagedCache& cache, std::span<const int64_t> blocks,
   const kvf_group& group = cache.description().groups[0];
   const kvf_tensor& tensor = group.tensors[layer - group.tensors[0].layer];
   std::string row;
-  for (uint32_t dim = 0; dim < TestModel().head_size; ++dim) {
+  for (uint32_t dim = 0; dim < TestGroup().shape.head_size; ++dim) {
     std::map<std::string_view, int64_t> index = {
         {"kv", kv},
         {"block", blocks[token / block_tokens]},
@@ -100,9 +102,9 @@ TEST(PagedCache, EveryLayoutAndShardHoldsTheSameRows) {
     for (uint32_t rank = 0; rank < sharding.ranks(); ++rank) {
       PagedCache shard(TestModel(), sharding, rank, 5);
       shard.Fill(blocks, {0, 21}, Pattern(9));
-      const Range layers = sharding.Layers(TestModel(), rank);
-      const Range heads = sharding.Heads(TestModel(), rank);
-      for (uint32_t layer = layers.begin; layer < layers.end; ++layer) {
+      const auto layers = sharding.Layers(TestModel(), TestGroup(), rank);
+      const Range heads = sharding.Heads(TestGroup().shape, rank);
+      for (const uint32_t layer : layers) {
         for (uint32_t head = heads.begin; head < heads.end; ++head) {
           for (const auto& [kv, token] : {std::pair(0, 0), {1, 0}, {1, 20}}) {
             const std::string row =
@@ -135,17 +137,36 @@ TEST(PagedCache, CheckCountsEveryByteAndSeesMisplacedBlocks) {
 
 TEST(Sharding, CountsReplicatedHeadsOnEachRank) {
   const Sharding twelve{.tp = 12};
-  EXPECT_EQ(twelve.Heads(TestModel(), 5).begin, 2U);
-  EXPECT_EQ(twelve.Heads(TestModel(), 5).size(), 1U);
-  EXPECT_EQ(twelve.StoredBytesPerToken(TestModel()),
-            2 * TestModel().BytesPerToken());
+  EXPECT_EQ(twelve.Heads(TestGroup().shape, 5).begin, 2U);
+  EXPECT_EQ(twelve.Heads(TestGroup().shape, 5).size(), 1U);
+  EXPECT_EQ(twelve.BytesFor(TestModel(), {3, 10}),
+            TestModel().BytesPerToken() * 7 * 2);
+}
+
+TEST(Sharding, RanksPartsAddUpToTheWhole) {
+  const Sharding sharding{.tp = 4, .pp = 2};
+  // Two of the five layers, and one of the six heads.
+  EXPECT_EQ(sharding.BytesFor(TestModel(), 0, {0, 10}), 10U * 2 * 2 * 32 * 2);
+  uint64_t sum = 0;
+  for (uint32_t rank = 0; rank < sharding.ranks(); ++rank) {
+    sum += sharding.BytesFor(TestModel(), rank, {0, 10});
+  }
+  EXPECT_EQ(sum, TestModel().BytesFor({0, 10}));
+}
+
+TEST(Sharding, RefusesAStageWithNoCache) {
+  EXPECT_THROW(Sharding{.pp = 6}.CheckStages(TestModel()), UsageError);
+  Model model = TestModel();
+  model.groups[0].layers = {0, 1, 2};
+  EXPECT_NO_THROW(Sharding{.pp = 2}.CheckStages(model));
+  EXPECT_THROW(Sharding{.pp = 3}.CheckStages(model), UsageError);
 }
 
 TEST(Layout, RefusesShapesThatCannotBeBuilt) {
-  EXPECT_THROW(Layout(TestModel(), {.pp = 6}, 0, 1), UsageError);
-  EXPECT_THROW(Layout(TestModel(), {.layout = "xyz"}, 0, 1), UsageError);
-  EXPECT_THROW(Layout({"odd", 1, 1, 24}, {.layout = "tiled"}, 0, 1),
-               UsageError);
+  EXPECT_THROW(Layout(TestGroup(), {.layout = "xyz"}, 0, 1), UsageError);
+  EXPECT_THROW(
+      Layout(Model("odd", 1, 1, 24).groups[0], {.layout = "tiled"}, 0, 1),
+      UsageError);
 }
 
 }  // namespace

@@ -43,26 +43,25 @@ std::vector<std::string> LayoutNames() {
   return names;
 }
 
-Layout::Layout(const Model& model, const Sharding& sharding, uint32_t rank,
+Layout::Layout(const CacheGroup& group, const Sharding& sharding, uint32_t rank,
                uint64_t blocks) {
+  const CacheShape& shape = group.shape;
   const std::string_view order = OrderOf(sharding.layout);
-  const bool tiled = order.find("tile") != std::string_view::npos;
-  if (tiled && model.head_size % kTileElements != 0) {
+  const bool tiled =
+      !shape.opaque && order.find("tile") != std::string_view::npos;
+  if (tiled && shape.head_size % kTileElements != 0) {
     throw UsageError(Cat("the tiled layout needs a head size that divides by ",
-                         kTileElements, ", not ", model.head_size));
+                         kTileElements, ", not ", shape.head_size));
   }
-  if (sharding.pp > model.layers) {
-    throw UsageError(Cat(sharding.pp, " pipeline stages are more than the ",
-                         model.layers, " layers"));
-  }
-  layer.extent = sharding.Layers(model, rank).size();
-  kv.extent = model.planes();
+  has_heads = shape.planes > 1 || shape.heads > 1;
+  layer.extent = group.layers.size();
+  kv.extent = shape.planes;
   block.extent = blocks;
-  token.extent = sharding.block_tokens;
-  head.extent = sharding.Heads(model, rank).size();
-  dim.extent = tiled ? kTileElements : model.head_size;
-  tile.extent = model.head_size / dim.extent;
-  page_bytes = token.extent * head.extent * model.head_bytes();
+  token.extent = sharding.SlotsInBlock(shape);
+  head.extent = sharding.Heads(shape, rank).size();
+  dim.extent = tiled ? kTileElements : shape.head_size;
+  tile.extent = shape.head_size / dim.extent;
+  page_bytes = token.extent * head.extent * shape.head_bytes();
   total_bytes = page_bytes * layer.extent * kv.extent * block.extent;
 
   const std::map<std::string_view, Axis*> by_name = {
@@ -73,7 +72,9 @@ Layout::Layout(const Model& model, const Sharding& sharding, uint32_t rank,
   for (const std::string_view name : Split(order, ' ')) {
     Axis& axis = *by_name.at(name);
     axis.stride = stride /= axis.extent;
-    if (name == "layer" || (model.latent && (name == "kv" || name == "head"))) {
+    if (name == "layer" || (name == "kv" && shape.planes == 1) ||
+        (name == "head" && !has_heads) || (name == "tile" && !tiled) ||
+        (name == "token" && shape.retention == Retention::kState)) {
       continue;
     }
     names.emplace_back(name == "tile" ? "dim" : name);

@@ -6,8 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "cli/workload/layout.h"
-#include "cli/workload/memory.h"
+#include "cli/workload/group_pages.h"
 #include "cli/workload/model.h"
 #include "cli/workload/pattern.h"
 #include "cli/workload/sharding.h"
@@ -15,41 +14,38 @@
 
 namespace kvf::cli {
 
-// One rank's KV cache. A pattern's bytes depend on the layer, K or V, the token
-// and the head as the model numbers them, so ranks of any shape agree on them.
+// One rank's cache: the pages of each of the model's groups that it has a layer
+// of, and their description for the library.
 class PagedCache {
  public:
-  PagedCache(Model model, const Sharding& sharding, uint32_t rank,
+  // `blocks` has the size of each group's pool.
+  PagedCache(const Model& model, const Sharding& sharding, uint32_t rank,
+             const std::vector<uint64_t>& blocks, kvf_memory where = {});
+  // With pools of one size.
+  PagedCache(const Model& model, const Sharding& sharding, uint32_t rank,
              uint64_t blocks, kvf_memory where = {});
   PagedCache(const PagedCache&) = delete;
   PagedCache& operator=(const PagedCache&) = delete;
 
   const kvf_cache& description() const { return description_; }
+  // By its place in the model. Null if none of its layers is on this rank.
+  GroupPages* group(size_t index) const { return groups_[index].get(); }
 
-  // `blocks` hold a request from its first token on.
-  void Fill(std::span<const int64_t> blocks, Range tokens, Pattern pattern);
-  Verdict Check(std::span<const int64_t> blocks, Range tokens, Pattern pattern);
-
-  // The token slots in `blocks`.
+  // For a model of one group. `blocks` hold a request from its first token on.
+  void Fill(std::span<const int64_t> blocks, Range tokens, Pattern pattern) {
+    group(0)->Fill({blocks}, tokens, pattern);
+  }
+  Verdict Check(std::span<const int64_t> blocks, Range tokens,
+                Pattern pattern) {
+    return group(0)->Check({blocks}, tokens, pattern);
+  }
   uint64_t Slots(std::span<const int64_t> blocks) const {
-    return blocks.size() * layout_.token.extent;
+    return group(0)->Slots({blocks}).size();
   }
 
  private:
-  template <typename Visit>
-  void ForEachPage(std::span<const int64_t> blocks, Range tokens,
-                   Pattern pattern, const Visit& visit) const;
-  template <typename Visit>
-  void ForEachRun(std::byte* page, Range tokens, Pattern plane,
-                  const Visit& visit) const;
-
-  Model model_;
-  Range layers_;
-  Range heads_;
-  Layout layout_;
-  std::unique_ptr<Memory> memory_;
-  std::vector<kvf_tensor> tensors_;
-  kvf_group group_ = KVF_INIT(kvf_group);
+  std::vector<std::unique_ptr<GroupPages>> groups_;
+  std::vector<kvf_group> described_;
   kvf_cache description_ = KVF_INIT(kvf_cache);
 };
 

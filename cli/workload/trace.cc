@@ -1,15 +1,18 @@
 #include "cli/workload/trace.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "cli/support/error.h"
+#include "cli/support/size.h"
 #include "cli/support/text.h"
-#include "cli/workload/text_file.h"
-#include "cli/workload/trace_formats.h"
+#include "cli/workload/files/text_file.h"
+#include "cli/workload/traces/formats.h"
+#include "cli/workload/traces/prefixes.h"
 
 namespace kvf::cli {
 namespace {
+
+constexpr uint64_t kLargestTrace = 2 * kGiB;
 
 bool LooksLikeJson(std::string_view text) {
   for (text = Trim(text); text.starts_with('#') || text.starts_with("//");) {
@@ -21,34 +24,22 @@ bool LooksLikeJson(std::string_view text) {
 
 }  // namespace
 
-std::vector<TraceRequest> ParseTrace(std::string_view bytes, size_t limit) {
-  const std::string text = NormalizeText(bytes);
+Trace ParseTrace(std::string_view bytes, const TraceOptions& options) {
+  const std::string text = DecodeText(bytes);
   if (Trim(text).empty()) throw UsageError("it is empty");
-  std::vector<TraceRequest> requests = LooksLikeJson(text)
-                                           ? ParseJsonTrace(text, limit)
-                                           : ParseCsvTrace(text, limit);
-  if (requests.empty()) throw UsageError("it holds no requests");
-  return requests;
+  Trace trace = LooksLikeJson(text) ? ParseJsonTrace(text, options)
+                                    : ParseCsvTrace(text, options);
+  if (trace.requests.empty()) throw UsageError("it holds no requests");
+  if (options.prefix_cache) FindPrefixes(trace, options.hash_block_tokens);
+  return trace;
 }
 
-std::vector<uint64_t> SharedPrefixes(
-    const std::vector<TraceRequest>& requests) {
-  std::unordered_set<int64_t> seen;
-  std::vector<uint64_t> prefixes;
-  for (const TraceRequest& request : requests) {
-    if (!request.hash_ids) {
-      RefuseLine(request.line,
-                 "--prefix-cache needs hash_ids, and it has none");
-    }
-    uint64_t shared = 0;
-    for (const int64_t id : *request.hash_ids) {
-      if (!seen.contains(id)) break;
-      shared += kTokensPerHash;
-    }
-    prefixes.push_back(std::min(shared, request.tokens));
-    seen.insert(request.hash_ids->begin(), request.hash_ids->end());
+Trace LoadTrace(const std::string& path, const TraceOptions& options) {
+  try {
+    return ParseTrace(ReadFile(path, kLargestTrace), options);
+  } catch (const UsageError& error) {
+    throw UsageError(Cat(path, ": ", error.what()));
   }
-  return prefixes;
 }
 
 }  // namespace kvf::cli

@@ -10,24 +10,41 @@
 
 namespace kvf::cli {
 
-// The tokens that one of a request's `hash_ids` stands for.
-inline constexpr uint64_t kTokensPerHash = 512;
+struct TraceOptions {
+  size_t limit = SIZE_MAX;  // Of requests.
+  // The column or key with the prompt's length, if its name is not a usual one.
+  std::string length_column;
+  // Whether to find each request's `prefix_tokens`.
+  bool prefix_cache = false;
+  // The tokens that one hash stands for. With 0, the trace tells.
+  uint64_t hash_block_tokens = 0;
+};
 
 struct TraceRequest {
   size_t line = 0;
   uint64_t tokens = 0;
-  std::optional<std::vector<int64_t>> hash_ids;
+  // The leading tokens that an earlier request had too.
+  uint64_t prefix_tokens = 0;
+  // When it came, as the trace spells that. Empty if the trace does not say.
+  std::string time;
+  // One for each block of the prompt, and the block's size if the trace has it.
+  std::optional<std::vector<uint64_t>> hashes;
+  uint64_t hash_block_tokens = 0;
 };
 
-// Reads the first `limit` requests of a Mooncake (JSON lines) or Azure (CSV)
-// trace; the contents tell which. Takes any bytes. Throws only UsageError,
-// which names the line at fault, or says that there is no request.
-std::vector<TraceRequest> ParseTrace(std::string_view bytes,
-                                     size_t limit = SIZE_MAX);
+struct Trace {
+  std::vector<TraceRequest> requests;
+  // How it was read, where the user could not tell: one sentence each.
+  std::vector<std::string> notes;
+};
 
-// For each request, the leading tokens that an earlier request had too. Throws
-// UsageError if one has no `hash_ids`.
-std::vector<uint64_t> SharedPrefixes(const std::vector<TraceRequest>& requests);
+// Reads JSON lines or CSV; the contents tell which. Takes any bytes. Throws
+// only UsageError, which names the line at fault, or says that there is no
+// request.
+Trace ParseTrace(std::string_view bytes, const TraceOptions& options = {});
+
+// Likewise for a file, which may be gzip, or for standard input if it is "-".
+Trace LoadTrace(const std::string& path, const TraceOptions& options = {});
 
 }  // namespace kvf::cli
 

@@ -20,6 +20,7 @@ from project import OLDEST_GLIBC, PROJECT, ROOT
 
 CONDA = Path(os.environ["CONDA_PREFIX"])
 LIBFABRIC = Path(os.environ["KVF_LIBFABRIC_PREFIX"])
+READERS = Path(os.environ["KVF_READERS"])
 PRIVATE = Path("lib/kvferry")
 
 FROM_HOST = re.compile(r"(ld-linux.*|lib(c|dl|gcc_s|m|pthread|resolv|rt|util))\.so\.\d")
@@ -194,6 +195,7 @@ def main() -> None:
     licences.write(
         prefix / "share/licenses/kvferry",
         [CONDA, LIBFABRIC],
+        READERS,
         copied=[file.source for file in bundle.files if not file.ours],
         with_cuda=(prefix / "lib/libkvferry_cuda.so").exists(),
     )

@@ -59,7 +59,7 @@ stage_prefix() {
   build_quietly //abi:libkvferry.so //abi:plugins //cli:kvferry
   binaries=(bazel-bin/abi/libkvferry*.so bazel-bin/cli/kvferry)
   inputs="$(find "${binaries[@]}" transfer/api transfer/backends/*/*.backend tools/package \
-    environment.yml tools/env/libfabric.yml pyproject.toml -xtype f -not -name '*.pyc' -not -path '*/tests/*' \
+    environment.yml tools/env/{libfabric,readers}.yml pyproject.toml -xtype f -not -name '*.pyc' -not -path '*/tests/*' \
     -exec sha256sum {} + | sort | sha256sum)"
   KVF_PREFIX="$(realpath bazel-out)/kvferry-prefix"
   if [[ ! -f "$KVF_PREFIX.inputs" || "$(<"$KVF_PREFIX.inputs")" != "$inputs" ]]; then

@@ -19,6 +19,8 @@ BUILT_IN = {
     "nlohmann_json",
     "xxhash",
 }
+# Likewise, from tools/env/readers.yml.
+READERS = {"libboost-headers", "rapidjson", "zlib"}
 
 PREFACE = """\
 kvferry is under the licence in LICENSE. It ships with the conda-forge packages below,
@@ -45,16 +47,18 @@ def _packages(condas: Iterable[Path]) -> Iterator[tuple[Path, dict[str, Any]]]:
             yield conda, json.loads(record.read_text())
 
 
-def write(folder: Path, condas: Sequence[Path], copied: Iterable[Path], with_cuda: bool) -> None:
-    """Our own binaries were built in the first of `condas`."""
+def write(
+    folder: Path, condas: Sequence[Path], readers: Path, copied: Iterable[Path], with_cuda: bool
+) -> None:
+    """Our own binaries were built in the first of `condas`, and with `readers`."""
     folder.mkdir(parents=True)
     shutil.copy(ROOT / "LICENSE", folder)
     files = set(copied)
     index = PREFACE
-    for conda, package in _packages(condas):
+    for conda, package in _packages([*condas, readers]):
         name = package["name"]
         root = conda.resolve()
-        built_in = name in BUILT_IN and conda == condas[0]
+        built_in = name in {condas[0]: BUILT_IN, readers: READERS}.get(conda, ())
         if not built_in and files.isdisjoint(root / file for file in package["files"]):
             continue
         index += f"{name} {package['version']} ({package['build']}): {package['license']}\n"
