@@ -6,3 +6,5 @@ dependencies:
   - numpy
   - prometheus_client
   - pytest=9
+  - pyyaml
+  - tomli
