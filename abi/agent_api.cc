@@ -55,26 +55,6 @@ std::string ProcessName() {
   return absl::StrCat(host.data(), "/", getpid());
 }
 
-// A region that is writable throughout is looked at for its first grant only.
-absl::Status CheckWritable(AgentObject& parent, const GrantedRanges& granted) {
-  std::vector<Extent> unchecked;
-  for (const auto& [id, region] : granted.regions()) {
-    if (!region.known_writable)
-      unchecked.push_back({region.address, region.length});
-  }
-  if (unchecked.empty()) return absl::OkStatus();
-  Agent& agent = parent.node->agent();
-  if (!agent.CheckWritable(granted.memory(), unchecked).ok())
-    return agent.CheckWritable(granted.memory(), granted.extents());
-  const std::lock_guard lock(parent.mutex);
-  for (const auto& [id, region] : granted.regions()) {
-    if (const auto found = parent.regions.find(id);
-        found != parent.regions.end())
-      found->second.known_writable = true;
-  }
-  return absl::OkStatus();
-}
-
 absl::Status Expect(const AgentObject& parent, uint64_t grant, double timeout,
                     kvf_op* op) {
   KVF_RETURN_IF_ERROR(NotNull(op, "op"));
@@ -217,16 +197,33 @@ kvf_error* kvf_peer_release(kvf_peer peer) {
 kvf_error* kvf_grant_open(kvf_agent agent, const kvf_span* spans,
                           size_t span_count, kvf_ready ready, kvf_grant* grant,
                           kvf_token* token) {
+  return kvf_grant_open_for(agent, KVF_ACCESS_WRITE, spans, span_count, ready,
+                            grant, token);
+}
+
+kvf_error* kvf_grant_open_for(kvf_agent agent, uint32_t access,
+                              const kvf_span* spans, size_t span_count,
+                              kvf_ready ready, kvf_grant* grant,
+                              kvf_token* token) {
   return Guard([&]() -> absl::Status {
     KVF_ASSIGN_OR_RETURN(const auto found, Find<AgentObject>(agent.id));
     KVF_RETURN_IF_ERROR(NotNull(grant, "grant"));
     KVF_RETURN_IF_ERROR(NotNull(token, "token"));
     KVF_ASSIGN_OR_RETURN(const auto given, ArrayOf(spans, span_count, "spans"));
+    if (access == 0 || access > (KVF_ACCESS_WRITE | KVF_ACCESS_READ)) {
+      return Invalid("access is ", access,
+                     ", and must be KVF_ACCESS_WRITE, KVF_ACCESS_READ or both");
+    }
+    const Access allowed{.write = (access & KVF_ACCESS_WRITE) != 0,
+                         .read = (access & KVF_ACCESS_READ) != 0};
     std::shared_lock lock(found->mutex);
     KVF_ASSIGN_OR_RETURN(GrantedRanges checked,
                          GrantedRanges::Create(given, found->regions));
     lock.unlock();
-    KVF_RETURN_IF_ERROR(CheckWritable(*found, checked));
+    if (allowed.write)
+      KVF_RETURN_IF_ERROR(CheckWritable(*found, checked.regions(),
+                                        checked.memory(),
+                                        [&] { return checked.extents(); }));
     const auto ranges =
         std::make_shared<const GrantedRanges>(std::move(checked));
     KVF_ASSIGN_OR_RETURN(
@@ -237,8 +234,8 @@ kvf_error* kvf_grant_open(kvf_agent agent, const kvf_span* spans,
         grant->id, Adopt(GrantObject{found, ranges},
                          [&](AgentResources& resources, uint64_t id) {
                            fresh = found->node->agent().engine().NewToken();
-                           return resources.OpenGrant(id, fresh, ranges,
-                                                      std::move(fence));
+                           return resources.OpenGrant(
+                               id, fresh, ranges, std::move(fence), allowed);
                          }));
     std::ranges::copy(fresh, token->bytes);
     return absl::OkStatus();

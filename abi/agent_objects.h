@@ -10,6 +10,7 @@
 
 #include "abi/agent_resources.h"
 #include "abi/handles.h"
+#include "absl/functional/function_ref.h"
 
 namespace kvf {
 
@@ -37,6 +38,12 @@ using RegionObject = Child<HandleKind::kRegion>;
 using PeerObject = Child<HandleKind::kPeer>;
 using GrantObject = Child<HandleKind::kGrant>;
 using ScopeObject = Child<HandleKind::kScope>;
+
+// Checks the `used` parts of some regions. A region that is writable throughout
+// is looked at only once.
+absl::Status CheckWritable(AgentObject& parent, const RegionTable& regions,
+                           kvf_memory memory,
+                           absl::FunctionRef<std::vector<Extent>()> used);
 
 template <typename Object>
 void Disown(AgentObject& parent, uint64_t id) {

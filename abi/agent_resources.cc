@@ -7,6 +7,15 @@
 #include "transfer/base/check.h"
 
 namespace kvf {
+namespace {
+
+template <typename Table>
+Op::Controls ControlsOf(Table& table, uint64_t id) {
+  return {[&table, id](const absl::Status& cause) { table.Cancel(id, cause); },
+          [&table, id](Time later) { table.Extend(id, later); }};
+}
+
+}  // namespace
 
 AgentResources::AgentResources(Engine& engine)
     : engine_(engine), drain_(engine) {
@@ -24,14 +33,15 @@ absl::Status AgentResources::AddPeer(uint64_t peer, std::string_view info) {
 
 absl::Status AgentResources::OpenGrant(
     uint64_t grant, const Token& token,
-    std::shared_ptr<const GrantedRanges> ranges, std::shared_ptr<Fence> ready) {
+    std::shared_ptr<const GrantedRanges> ranges, std::shared_ptr<Fence> ready,
+    Access access) {
   if (!closed_.ok()) return Agent::Closed();
   std::vector<uint64_t> regions;
   for (const auto& [id, region] : ranges->regions()) regions.push_back(id);
   KVF_RETURN_IF_ERROR(CheckRegions(regions));
   grants_[grant].grant = std::make_unique<StandingGrant>(
       engine_.receiver(), engine_.reactor(), token, std::move(ranges),
-      std::move(ready));
+      std::move(ready), access);
   if (drain_.begun()) grants_[grant].grant->Drain(drain_.refusal());
   return absl::OkStatus();
 }
@@ -50,8 +60,9 @@ StandingGrant* AgentResources::FindGrant(uint64_t grant) {
              : found->second.grant.get();
 }
 
-WriteId AgentResources::Write(uint64_t peer, std::vector<uint64_t> regions,
-                              WriteRequest request) {
+template <typename Request, typename Starter>
+Op::Controls AgentResources::Track(uint64_t peer, std::vector<uint64_t> regions,
+                                   Request request, Starter start) {
   const auto target = peers_.find(peer);
   absl::Status usable = target == peers_.end()
                             ? Error(KVF_CANCELLED, "the peer was released")
@@ -60,19 +71,38 @@ WriteId AgentResources::Write(uint64_t peer, std::vector<uint64_t> regions,
   if (!usable.ok()) {
     request.ready = nullptr;
     request.done({.status = usable});
-    return 0;
+    return {};
   }
-  const uint64_t key = ++last_write_;
+  const uint64_t key = ++last_transfer_;
   request.done = [this, key,
                   done = std::move(request.done)](Outcome outcome) mutable {
     done(std::move(outcome));
-    CountDown(TakeEntry(writes_, key).waiters);
+    CountDown(TakeEntry(transfers_, key).waiters);
   };
   regions.push_back(peer);
-  const WriteId id =
-      engine_.sender().Start(target->second->peer(), std::move(request));
-  writes_[key] = {id, std::move(regions)};
-  return id;
+  Op::Controls controls = start(target->second->peer(), std::move(request));
+  transfers_[key] = {controls.cancel, std::move(regions)};
+  return controls;
+}
+
+Op::Controls AgentResources::Start(uint64_t peer, std::vector<uint64_t> regions,
+                                   WriteRequest request) {
+  return Track(peer, std::move(regions), std::move(request),
+               [this](Peer& target, WriteRequest write) {
+                 Sender& sender = engine_.sender();
+                 return ControlsOf(sender,
+                                   sender.Start(target, std::move(write)));
+               });
+}
+
+Op::Controls AgentResources::Start(uint64_t peer, std::vector<uint64_t> regions,
+                                   ReadRequest request) {
+  return Track(peer, std::move(regions), std::move(request),
+               [this](Peer& target, ReadRequest read) {
+                 Reader& reader = engine_.reader();
+                 return ControlsOf(reader, reader.Start(target, std::move(read),
+                                                        engine_.NewToken()));
+               });
 }
 
 void AgentResources::Release(uint64_t handle, Task released) {
@@ -95,11 +125,11 @@ void AgentResources::Release(uint64_t handle, Task released) {
     CloseGrant(id, grant, cause);
   }
   if (!region && !peer) return CountDown({waiter});
-  for (auto& [key, write] : writes_) {
-    if (std::ranges::count(write.uses, handle) == 0) continue;
-    write.waiters.push_back(waiter);
+  for (auto& [key, transfer] : transfers_) {
+    if (std::ranges::count(transfer.uses, handle) == 0) continue;
+    transfer.waiters.push_back(waiter);
     ++waiter->awaited;
-    engine_.sender().Cancel(write.id, cause);
+    transfer.cancel(cause);
   }
   CountDown({waiter});
 }
@@ -118,6 +148,7 @@ void AgentResources::BeginDrain() {
 void AgentResources::Shutdown(const absl::Status& cause) {
   closed_ = Retryable(cause);
   for (auto& [id, grant] : grants_) CloseGrant(id, grant, closed_);
+  engine_.reader().CancelAll(closed_);
   engine_.sender().CancelAll(closed_);
 }
 

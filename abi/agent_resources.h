@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "abi/node.h"
+#include "abi/op.h"
 #include "transfer/agent/drain.h"
 #include "transfer/agent/write/standing_grant.h"
 #include "transfer/base/hash_map.h"
@@ -28,24 +29,26 @@ class AgentResources final : public NodeService {
   absl::Status AddPeer(uint64_t peer, std::string_view info);
   absl::Status OpenGrant(uint64_t grant, const Token& token,
                          std::shared_ptr<const GrantedRanges> ranges,
-                         std::shared_ptr<Fence> ready);
+                         std::shared_ptr<Fence> ready, Access access);
   absl::Status OpenScope(uint64_t scope, uint64_t number);
   // Null if it is closed or closing.
   StandingGrant* FindGrant(uint64_t grant);
-  // Returns 0 if it has failed already.
-  WriteId Write(uint64_t peer, std::vector<uint64_t> regions,
-                WriteRequest request);
+  // `regions` are this side's. A request may have failed by the return.
+  Op::Controls Start(uint64_t peer, std::vector<uint64_t> regions,
+                     WriteRequest request);
+  Op::Controls Start(uint64_t peer, std::vector<uint64_t> regions,
+                     ReadRequest request);
 
   // Ends the region, peer, grant or scope, and all that uses it. `released`
   // runs when none of that can touch memory any more.
   void Release(uint64_t handle, Task released);
   kvf_stats Stats() const override;
   void BeginDrain() override;
-  bool SettleDrain() override { return writes_.empty() && drain_.Settle(); }
+  bool SettleDrain() override { return transfers_.empty() && drain_.Settle(); }
   void Shutdown(const absl::Status& cause) override;
 
  private:
-  // A release that waits for some grants and writes to end.
+  // A release that waits for some grants, writes and reads to end.
   struct Waiter {
     Task released;
     size_t awaited = 1;
@@ -57,12 +60,17 @@ class AgentResources final : public NodeService {
     Waiters waiters;
     bool closing = false;
   };
-  struct LiveWrite {
-    WriteId id = 0;
+  // A write or a read.
+  struct Transfer {
+    std::function<void(const absl::Status&)> cancel;
     std::vector<uint64_t> uses;
     Waiters waiters;
   };
 
+  // `start` begins the request with the peer, and returns its controls.
+  template <typename Request, typename Starter>
+  Op::Controls Track(uint64_t peer, std::vector<uint64_t> regions,
+                     Request request, Starter start);
   static void CountDown(const Waiters& waiters);
   absl::Status CheckRegions(const std::vector<uint64_t>& regions) const;
   void CloseGrant(uint64_t handle, Grant& grant, const absl::Status& cause);
@@ -72,8 +80,8 @@ class AgentResources final : public NodeService {
   std::map<uint64_t, std::unique_ptr<Peer::Hold>> peers_;
   std::map<uint64_t, Grant> grants_;
   HashMap<uint64_t, uint64_t> scope_numbers_;
-  std::map<uint64_t, LiveWrite> writes_;
-  uint64_t last_write_ = 0;
+  std::map<uint64_t, Transfer> transfers_;
+  uint64_t last_transfer_ = 0;
   Drain drain_;
   absl::Status closed_;
 };

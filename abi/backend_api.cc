@@ -53,13 +53,7 @@ kvf_error* kvf_backends(uint32_t flags, kvf_backend* backends, size_t capacity,
     std::vector<kvf_backend> reports(std::min(capacity, found.size()));
     for (size_t i = 0; i < reports.size(); ++i)
       reports[i] = Report(found[i], (flags & KVF_BACKENDS_NO_LOAD) == 0);
-    auto* at = reinterpret_cast<std::byte*>(backends);
-    for (const kvf_backend& report : reports) {
-      auto* out = reinterpret_cast<kvf_backend*>(at);
-      out->size = backends->size;
-      WriteStruct(report, out);
-      at += backends->size;
-    }
+    WriteStructs(reports, backends);
     *count = found.size();
     return absl::OkStatus();
   });

@@ -100,6 +100,18 @@ void WriteStruct(Struct ours, Struct* out) {
   std::memcpy(out, &ours, std::min(ours.size, sizeof ours));
 }
 
+// The same for an array, whose first struct's size is its stride.
+template <typename Struct>
+void WriteStructs(const std::vector<Struct>& ours, Struct* out) {
+  auto* at = reinterpret_cast<std::byte*>(out);
+  for (const Struct& one : ours) {
+    auto* next = reinterpret_cast<Struct*>(at);
+    next->size = out->size;
+    WriteStruct(one, next);
+    at += out->size;
+  }
+}
+
 }  // namespace kvf
 
 #endif  // KVFERRY_ABI_BOUNDARY_H_

@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "transfer/base/text.h"
+#include "transfer/plan/limits.h"
 
 namespace kvf {
 namespace {
@@ -132,7 +133,7 @@ void Op::Watch(uint64_t handle, std::shared_ptr<Queue> queue) {
 }
 
 absl::Status Op::CheckLayer(uint32_t layer) const {
-  if (kind_ != OpKind::kReceive) return Invalid("the op is not a receive");
+  if (!Receives(kind_)) return Invalid("the op is not a receive");
   if (session_.cache->HasLayer(layer)) return absl::OkStatus();
   return Error(KVF_OUT_OF_RANGE, "this rank does not hold layer ", layer);
 }
@@ -172,6 +173,15 @@ const char* Op::message() const {
 // What may throw comes first: the op is then still there to be abandoned.
 void Op::Finish(Outcome outcome) {
   std::string message = Printable(outcome.status.message(), 4096);
+  for (DeliveryOutcome& delivery : outcome.deliveries) {
+    delivery.instance = Printable(delivery.instance, kMaxIdBytes);
+    delivery.peer = Printable(delivery.peer, kMaxIdBytes);
+    if (delivery.status.ok()) continue;
+    const absl::Status plain = Error(
+        CodeOf(delivery.status), Printable(delivery.status.message(), 4096));
+    delivery.status =
+        IsMarkedRetryable(delivery.status) ? Retryable(plain) : plain;
+  }
   node_->CountOutcome(kind_, outcome);
   node_->RemoveWork(*this);
   Show(std::move(outcome), std::move(message));

@@ -42,6 +42,10 @@ class Queue {
   bool closed_ = false;
 };
 
+inline bool Receives(OpKind kind) {
+  return kind == OpKind::kReceive || kind == OpKind::kPull;
+}
+
 // The meeting place of a caller's threads and the work on the loop.
 class Op final : public Node::Work {
  public:
@@ -58,6 +62,7 @@ class Op final : public Node::Work {
   struct SessionFacts {
     std::shared_ptr<const Cache> cache;
     uint64_t tokens = 0;
+    size_t receivers = 0;
     bool has_blocks = true;  // If not, its slices bring them.
 
     std::atomic<bool> takes_slices = false;

@@ -46,11 +46,11 @@
     <elf-symbol name='kvf_spans_from_addresses_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_text_free_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_address_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='kvf_transceiver_cancel_offer_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_transceiver_cancel_remote_send_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_cancel_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_close_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_drain_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
-    <elf-symbol name='kvf_transceiver_extend_offer_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_transceiver_extend_remote_send_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_incarnation_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_metrics_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_transceiver_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -885,10 +885,10 @@
     <var-decl name='kvf_text_free_type' type-id='05f34770' mangled-name='kvf_text_free_type' visibility='default' elf-symbol-id='kvf_text_free_type'/>
     <var-decl name='kvf_transceiver_address_type' type-id='3c8165e3' mangled-name='kvf_transceiver_address_type' visibility='default' elf-symbol-id='kvf_transceiver_address_type'/>
     <var-decl name='kvf_transceiver_cancel_type' type-id='d280d458' mangled-name='kvf_transceiver_cancel_type' visibility='default' elf-symbol-id='kvf_transceiver_cancel_type'/>
-    <var-decl name='kvf_transceiver_cancel_offer_type' type-id='f8439c1a' mangled-name='kvf_transceiver_cancel_offer_type' visibility='default' elf-symbol-id='kvf_transceiver_cancel_offer_type'/>
+    <var-decl name='kvf_transceiver_cancel_remote_send_type' type-id='f8439c1a' mangled-name='kvf_transceiver_cancel_remote_send_type' visibility='default' elf-symbol-id='kvf_transceiver_cancel_remote_send_type'/>
     <var-decl name='kvf_transceiver_close_type' type-id='f38e7942' mangled-name='kvf_transceiver_close_type' visibility='default' elf-symbol-id='kvf_transceiver_close_type'/>
     <var-decl name='kvf_transceiver_drain_type' type-id='b64f7d98' mangled-name='kvf_transceiver_drain_type' visibility='default' elf-symbol-id='kvf_transceiver_drain_type'/>
-    <var-decl name='kvf_transceiver_extend_offer_type' type-id='99d1aefe' mangled-name='kvf_transceiver_extend_offer_type' visibility='default' elf-symbol-id='kvf_transceiver_extend_offer_type'/>
+    <var-decl name='kvf_transceiver_extend_remote_send_type' type-id='99d1aefe' mangled-name='kvf_transceiver_extend_remote_send_type' visibility='default' elf-symbol-id='kvf_transceiver_extend_remote_send_type'/>
     <var-decl name='kvf_transceiver_incarnation_type' type-id='257caae1' mangled-name='kvf_transceiver_incarnation_type' visibility='default' elf-symbol-id='kvf_transceiver_incarnation_type'/>
     <var-decl name='kvf_transceiver_metrics_type' type-id='456a7d56' mangled-name='kvf_transceiver_metrics_type' visibility='default' elf-symbol-id='kvf_transceiver_metrics_type'/>
     <var-decl name='kvf_transceiver_open_type' type-id='ba3deb9f' mangled-name='kvf_transceiver_open_type' visibility='default' elf-symbol-id='kvf_transceiver_open_type'/>

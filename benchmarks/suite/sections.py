@@ -67,6 +67,20 @@ def spans(run: Runner) -> Iterator[Row]:
             yield Row(f"ucx against ofi: {size}", ratio, "x", (">=", 0.8))
 
 
+def reads(run: Runner) -> Iterator[Row]:
+    """Reads of shuffled spans, as a share of the speed of the same writes"""
+    shapes = {size: _writes(size) for size in ("4KiB", "32KiB", "1MiB")}
+    shapes["one 64 KiB"] = "--span 64KiB --bytes 64KiB --pool-size 64MiB --rounds 1000"
+    for backend in run.backends:
+        for shape, flags in shapes.items():
+            commands = {
+                kind: run.kvferry("bench", backend, flags + kind) for kind in ("", " --read")
+            }
+            write, read = (figures["gb_per_s"] for figures in run.medians(commands).values())
+            basis = f"{read:.2f} against {write:.2f} GB/s"
+            yield Row(f"{backend}: {shape}", 100 * read / write, "%", (">=", 90), basis)
+
+
 def tcp(run: Runner) -> Iterator[Row]:
     """Shuffled 1 MiB spans on loopback: our own backend against libfabric's, and encrypted"""
     flags = "--span 1MiB --bytes 256MiB --pool-size 512MiB --rounds 7"
@@ -245,6 +259,7 @@ SECTIONS: dict[str, Section] = {
     for section in (
         wire,
         spans,
+        reads,
         tcp,
         latency,
         compress_auto,

@@ -11,8 +11,8 @@ import (
 	"unsafe"
 )
 
-// Agent is the layer below transceivers: memory that peers write by offset, and
-// an inbox. Any goroutine may use it. It must be closed.
+// Agent is the layer below transceivers: memory that peers write or read by
+// offset, and an inbox. Any goroutine may use it. It must be closed.
 type Agent struct {
 	runner
 	handle  C.kvf_agent
@@ -22,10 +22,19 @@ type Agent struct {
 	closing sync.Mutex // Close frees the info that Invitation reads.
 }
 
-// Span is bytes of one write: from this agent's memory, to the peer's.
+// Access is what peers may do with an agent's memory. The two may be joined by |.
+type Access uint32
+
+const (
+	Writable Access = C.KVF_ACCESS_WRITE
+	Readable Access = C.KVF_ACCESS_READ
+)
+
+// Span is bytes of one write or read, by their offsets in the memory that they
+// leave and enter.
 type Span struct{ Source, Destination, Length uint64 }
 
-// Peer is an agent to write to.
+// Peer is an agent to write to or read from.
 type Peer struct {
 	agent  *Agent
 	handle C.kvf_peer
@@ -36,11 +45,16 @@ type Peer struct {
 // Scope is writes that can be called off together.
 type Scope struct{ handle C.kvf_scope }
 
-// OpenAgent grants memory to any peer that has the invitation, and keeps it pinned
+// OpenAgent lets any peer that has the invitation write memory, and keeps it pinned
 // until Close. For the options, see docs/options.md.
 func OpenAgent(memory []byte, options map[string]string) (*Agent, error) {
+	return OpenAgentFor(Writable, memory, options)
+}
+
+// OpenAgentFor is OpenAgent, where access says what peers may do.
+func OpenAgentFor(access Access, memory []byte, options map[string]string) (*Agent, error) {
 	agent := &Agent{}
-	if err := agent.open(memory, options); err != nil {
+	if err := agent.open(access, memory, options); err != nil {
 		agent.Close()
 		return nil, err
 	}
@@ -48,7 +62,7 @@ func OpenAgent(memory []byte, options map[string]string) (*Agent, error) {
 	return agent, nil
 }
 
-func (g *Agent) open(memory []byte, options map[string]string) error {
+func (g *Agent) open(access Access, memory []byte, options map[string]string) error {
 	var a arguments
 	defer a.Unpin()
 	settings := a.options(options)
@@ -66,7 +80,7 @@ func (g *Agent) open(memory []byte, options map[string]string) error {
 		return err
 	}
 	whole := C.kvf_span{region: g.region.id, length: length}
-	return check(C.kvf_grant_open(g.handle, &whole, 1, C.kvf_ready{}, new(C.kvf_grant), &g.token))
+	return check(C.kvf_grant_open_for(g.handle, C.uint32_t(access), &whole, 1, C.kvf_ready{}, new(C.kvf_grant), &g.token))
 }
 
 // Invitation is what a peer needs for AddPeer: the grant's token, the region's id
@@ -134,20 +148,42 @@ func (s Scope) Fence() error { return check(C.kvf_scope_fence(s.handle)) }
 // the peer has that scope open.
 func (p *Peer) Write(ctx context.Context, spans []Span, scope uint64) (Delivery, error) {
 	var a arguments
-	source, destination := make([]C.kvf_span, len(spans)), make([]C.kvf_span, len(spans))
-	for i, span := range spans {
-		source[i] = C.kvf_span{p.agent.region.id, C.uint64_t(span.Source), C.uint64_t(span.Length)}
-		destination[i] = C.kvf_span{p.region, C.uint64_t(span.Destination), C.uint64_t(span.Length)}
-	}
+	source, destination := lists(&a, spans, p.agent.region.id, p.region)
 	args := C.kvf_write_args{
 		size:        C.sizeof_kvf_write_args,
 		token:       p.token,
-		source:      C.kvf_list{spans: pin(&a.Pinner, source), span_count: C.size_t(len(spans))},
-		destination: C.kvf_list{spans: pin(&a.Pinner, destination), span_count: C.size_t(len(spans))},
+		source:      source,
+		destination: destination,
 		timeout:     timeout(ctx),
 		scope:       C.uint64_t(scope),
 	}
 	return p.agent.run(ctx, &a, func(op *C.kvf_op) *C.kvf_error { return C.kvf_write(p.handle, &args, op) })
+}
+
+// Read waits until the spans of the peer's memory, which must be Readable, have landed
+// in this agent's.
+func (p *Peer) Read(ctx context.Context, spans []Span) (Delivery, error) {
+	var a arguments
+	source, destination := lists(&a, spans, p.region, p.agent.region.id)
+	args := C.kvf_read_args{
+		size:        C.sizeof_kvf_read_args,
+		token:       p.token,
+		source:      source,
+		destination: destination,
+		timeout:     timeout(ctx),
+	}
+	return p.agent.run(ctx, &a, func(op *C.kvf_op) *C.kvf_error { return C.kvf_read(p.handle, &args, op) })
+}
+
+func lists(a *arguments, spans []Span, from, to C.uint64_t) (C.kvf_list, C.kvf_list) {
+	source, destination := make([]C.kvf_span, len(spans)), make([]C.kvf_span, len(spans))
+	for i, span := range spans {
+		source[i] = C.kvf_span{from, C.uint64_t(span.Source), C.uint64_t(span.Length)}
+		destination[i] = C.kvf_span{to, C.uint64_t(span.Destination), C.uint64_t(span.Length)}
+	}
+	count := C.size_t(len(spans))
+	return C.kvf_list{spans: pin(&a.Pinner, source), span_count: count},
+		C.kvf_list{spans: pin(&a.Pinner, destination), span_count: count}
 }
 
 // Notify sends 1 byte to 1 MiB for the peer's Expect, and waits until it has arrived.
@@ -160,5 +196,5 @@ func (p *Peer) Notify(ctx context.Context, message []byte) error {
 	return err
 }
 
-// Close cancels the writes made through the peer.
+// Close cancels the writes and reads made through the peer.
 func (p *Peer) Close() error { return check(C.kvf_peer_release(p.handle)) }

@@ -8,9 +8,13 @@ import (
 )
 
 func agents(t *testing.T, source, landed []byte) (*kvferry.Peer, *kvferry.Agent) {
+	return agentsFor(t, kvferry.Writable, source, landed)
+}
+
+func agentsFor(t *testing.T, access kvferry.Access, own, peers []byte) (*kvferry.Peer, *kvferry.Agent) {
 	var pair [2]*kvferry.Agent
-	for i, memory := range [][]byte{source, landed} {
-		agent, err := kvferry.OpenAgent(memory, map[string]string{"backend": "shm", "peer_timeout": "60s"})
+	for i, memory := range [][]byte{own, peers} {
+		agent, err := kvferry.OpenAgentFor(access, memory, map[string]string{"backend": "shm", "peer_timeout": "60s"})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -100,9 +100,9 @@ func TestAnOfferMayBeExtendedAndCancelledWithNoReceive(t *testing.T) {
 	prefill, _ := open(t)
 	decode, _ := open(t)
 	peers := []string{prefill.Address()}
-	expect(t, decode.ExtendOffer("0", peers, time.Minute), nil)
-	expect(t, decode.ExtendOffer("0", nil, time.Minute), kvferry.InvalidArgument)
-	expect(t, decode.CancelOffer("0", peers, "the user left"), nil)
+	expect(t, decode.ExtendRemoteSend("0", peers, time.Minute), nil)
+	expect(t, decode.ExtendRemoteSend("0", nil, time.Minute), kvferry.InvalidArgument)
+	expect(t, decode.CancelRemoteSend("0", peers, "the user left"), nil)
 	_, err := prefill.Send(context.Background(), request(0), nil)
 	expect(t, err, kvferry.Cancelled)
 }

@@ -32,8 +32,9 @@ func (r *runner) dispatch() {
 }
 
 // run starts a session even if ctx is done, so that the peer hears of the cancel.
+// Each of inspect sees the op once it is done.
 func (r *runner) run(
-	ctx context.Context, a *arguments, start func(*C.kvf_op) *C.kvf_error,
+	ctx context.Context, a *arguments, start func(*C.kvf_op) *C.kvf_error, inspect ...func(C.kvf_op),
 ) (Delivery, error) {
 	defer a.Unpin()
 	if a.err != nil {
@@ -59,6 +60,9 @@ func (r *runner) run(
 		reason := strings.ReplaceAll(context.Cause(ctx).Error(), "\x00", "")
 		C.kvf_error_free(C.kvf_op_cancel(op, a.text(reason)))
 		<-done
+	}
+	for _, look := range inspect {
+		look(op)
 	}
 	delivery, err := outcome(op)
 	if err != nil && ctx.Err() != nil {

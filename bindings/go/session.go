@@ -13,12 +13,12 @@ import (
 
 // Request is one attempt to move one request's cache.
 type Request struct {
-	ID         string    // Names the attempt, on both sides.
+	ID         string    // Names the attempt, on both sides. For an offer, it is the key.
 	Blocks     [][]int64 // This rank's, for each group of its cache.
 	Tokens     uint64
 	FirstToken uint64 // Earlier ones do not move: the receiver has them already.
 
-	// For Receive: none, or each peer's Incarnation as it made the offer. If one
+	// For Receive: none, or each peer's Incarnation as it began the send. If one
 	// has restarted, the receive then fails at once.
 	Incarnations []uint64
 
@@ -37,6 +37,15 @@ type Delivery struct {
 	WireBytes uint64 // What Bytes took on the wire, once converted and compressed.
 }
 
+// GroupDelivery is how a send ended for one receiving group.
+type GroupDelivery struct {
+	Instance string // The group's instance option.
+	Peer     string // The address of its lowest rank that was heard from.
+	Ranks    uint32 // 0 if none of them asked.
+	Bytes    uint64
+	Err      error
+}
+
 // Timings is the time by stage: see docs/operating.md. Stages overlap, so they
 // need not add up to the total.
 type Timings struct {
@@ -52,9 +61,28 @@ func timingsOf(result *C.kvf_result) Timings {
 	}
 }
 
-// Send offers a request's cache, with up to 1 MiB of aux, and waits until it has
+// Send sends a request's cache, with up to 1 MiB of aux, and waits until it has
 // landed. Without a deadline in ctx, the timeout option applies.
 func (t *Transceiver) Send(ctx context.Context, request Request, aux []byte) (Delivery, error) {
+	return t.send(ctx, request, aux, 1)
+}
+
+// SendToMany is Send for that many groups of ranks. It waits until each has succeeded
+// or failed, and says which. The error is nil only if all have succeeded.
+func (t *Transceiver) SendToMany(
+	ctx context.Context, request Request, aux []byte, receivers int,
+) ([]GroupDelivery, error) {
+	if receivers < 1 {
+		return nil, failure(InvalidArgument, fmt.Sprintf("receivers is %d, and must be 1 or more", receivers))
+	}
+	var groups []GroupDelivery
+	_, err := t.send(ctx, request, aux, receivers, func(op C.kvf_op) { groups = deliveries(op, receivers) })
+	return groups, err
+}
+
+func (t *Transceiver) send(
+	ctx context.Context, request Request, aux []byte, receivers int, inspect ...func(C.kvf_op),
+) (Delivery, error) {
 	var a arguments
 	args := C.kvf_send_args{
 		size:        C.sizeof_kvf_send_args,
@@ -64,14 +92,19 @@ func (t *Transceiver) Send(ctx context.Context, request Request, aux []byte) (De
 		tokens:      C.uint64_t(request.Tokens),
 		aux:         a.bytes(aux),
 		timeout:     timeout(ctx),
+		receivers:   C.uint64_t(receivers),
 	}
 	request.Ready.describe(t.place, &args.ready)
-	return t.run(ctx, &a, func(op *C.kvf_op) *C.kvf_error { return C.kvf_send(t.handle, &args, op) })
+	return t.run(ctx, &a, func(op *C.kvf_op) *C.kvf_error { return C.kvf_send(t.handle, &args, op) }, inspect...)
 }
 
 // Receive asks every sending rank, in peers, for a request's cache, and waits
 // until it has landed. After a failure, the blocks' contents are unspecified.
 func (t *Transceiver) Receive(ctx context.Context, request Request, peers []string) (Delivery, error) {
+	return t.ask(ctx, request, peers, false)
+}
+
+func (t *Transceiver) ask(ctx context.Context, request Request, peers []string, pulls bool) (Delivery, error) {
 	var a arguments
 	if count := len(request.Incarnations); count != 0 && count != len(peers) {
 		a.refuse(fmt.Sprintf("there are %d incarnations for %d peers", count, len(peers)))
@@ -89,32 +122,36 @@ func (t *Transceiver) Receive(ctx context.Context, request Request, peers []stri
 		incarnations: (*C.uint64_t)(unsafe.Pointer(pin(&a.Pinner, incarnations))),
 	}
 	request.Ready.describe(t.place, &args.ready)
-	return t.run(ctx, &a, func(op *C.kvf_op) *C.kvf_error { return C.kvf_receive(t.handle, &args, op) })
+	return t.run(ctx, &a, func(op *C.kvf_op) *C.kvf_error {
+		if pulls {
+			return C.kvf_pull(t.handle, &args, op)
+		}
+		return C.kvf_receive(t.handle, &args, op)
+	})
 }
 
-// ExtendOffer has peers keep the request named id for lease more, while this rank
+// ExtendRemoteSend has peers keep the request named id for lease more, while this rank
 // is not ready to Receive it. It does not wait for them.
-func (t *Transceiver) ExtendOffer(id string, peers []string, lease time.Duration) error {
+func (t *Transceiver) ExtendRemoteSend(id string, peers []string, lease time.Duration) error {
 	var a arguments
 	defer a.Unpin()
 	name, addresses := a.text(id), a.texts(peers)
 	if a.err != nil {
 		return a.err
 	}
-	seconds := C.double(max(lease, time.Nanosecond).Seconds())
-	return check(C.kvf_transceiver_extend_offer(t.handle, name, addresses, C.size_t(len(peers)), seconds))
+	return check(C.kvf_transceiver_extend_remote_send(t.handle, name, addresses, C.size_t(len(peers)), seconds(lease)))
 }
 
-// CancelOffer tells peers that this rank will not Receive the request named id.
+// CancelRemoteSend tells peers that this rank will not Receive the request named id.
 // It does not wait for them.
-func (t *Transceiver) CancelOffer(id string, peers []string, reason string) error {
+func (t *Transceiver) CancelRemoteSend(id string, peers []string, reason string) error {
 	var a arguments
 	defer a.Unpin()
 	name, addresses, why := a.text(id), a.texts(peers), a.optionalText(reason)
 	if a.err != nil {
 		return a.err
 	}
-	return check(C.kvf_transceiver_cancel_offer(t.handle, name, addresses, C.size_t(len(peers)), why))
+	return check(C.kvf_transceiver_cancel_remote_send(t.handle, name, addresses, C.size_t(len(peers)), why))
 }
 
 func (r Request) blocks(a *arguments) *C.kvf_blocks {
@@ -135,7 +172,34 @@ func timeout(ctx context.Context) C.double {
 	if !ok {
 		return 0
 	}
-	return C.double(max(time.Until(deadline), time.Nanosecond).Seconds())
+	return seconds(time.Until(deadline))
+}
+
+// seconds is never 0, which would mean the timeout option.
+func seconds(span time.Duration) C.double { return C.double(max(span, time.Nanosecond).Seconds()) }
+
+func errorOf(code C.kvf_code, message *C.char, retryable C.int32_t) error {
+	if code == C.KVF_OK {
+		return nil
+	}
+	err := failure(Code(code), C.GoString(message))
+	if retryable != 0 {
+		return retryableError{err}
+	}
+	return err
+}
+
+func deliveries(send C.kvf_op, receivers int) []GroupDelivery {
+	raw := make([]C.kvf_delivery, receivers)
+	raw[0].size = C.sizeof_kvf_delivery
+	var count C.size_t
+	C.kvf_error_free(C.kvf_send_deliveries(send, &raw[0], C.size_t(receivers), &count))
+	groups := make([]GroupDelivery, count)
+	for i, one := range raw[:count] {
+		err := errorOf(one.code, one.message, one.retryable)
+		groups[i] = GroupDelivery{C.GoString(one.instance), C.GoString(one.peer), uint32(one.ranks), uint64(one.bytes), err}
+	}
+	return groups
 }
 
 func outcome(op C.kvf_op) (Delivery, error) {
@@ -143,11 +207,7 @@ func outcome(op C.kvf_op) (Delivery, error) {
 	if err := check(C.kvf_op_wait(op, -1, &result)); err != nil {
 		return Delivery{}, err
 	}
-	if result.code != C.KVF_OK {
-		err := failure(Code(result.code), C.GoString(result.message))
-		if result.retryable != 0 {
-			err = retryableError{err}
-		}
+	if err := errorOf(result.code, result.message, result.retryable); err != nil {
 		return Delivery{}, err
 	}
 	return Delivery{

@@ -53,7 +53,7 @@ Report Bench(BenchFlags flags) {
   BenchJob& job = flags.job;
   SettleSizes(job, flags.placement);
   auto partner = MeetPartner(flags.placement,
-                             {{"command", "bench"},
+                             {{"command", job.reads ? "bench --read" : "bench"},
                               {"--span", Cat(job.span)},
                               {"--bytes", Cat(job.bytes)},
                               {"--pool-size", Cat(job.pool_size)},
@@ -70,38 +70,38 @@ Report Bench(BenchFlags flags) {
     return GbPerSecond(job.bytes, seconds(percent));
   };
   const uint64_t moved = job.bytes * job.rounds;
-  return {
-      {
-          {"gb_per_s", rate(50)},
-          {"min_gb_per_s", rate(100)},
-          {"max_gb_per_s", rate(0)},
-          {"p50_ms", seconds(50) * 1e3},
-          {"p99_ms", seconds(99) * 1e3},
-          {"span", job.span},
-          {"spans", job.spans()},
-          {"bytes_per_write", job.bytes},
-          {"pool_size", job.pool_size},
-          {"rounds", uint64_t{job.rounds}},
-          {"bytes", moved},
-          {"bytes_verified", outcome.bytes_verified},
-          {"cpu_seconds_per_gb",
-           outcome.cpu_seconds * 1e9 / static_cast<double>(moved)},
-          {"memory_beyond_pool", outcome.memory_beyond_pool},
-          {"staging_capacity", outcome.staging_capacity},
-          {"transport", outcome.transport},
-      },
-      {
-          Cat("writes     ", job.rounds, " of ", FormatSize(job.bytes),
-              ", each ", Grouped(job.spans()), " spans of ",
-              FormatSize(job.span), " shuffled in ", FormatSize(job.pool_size)),
-          Cat("transport  ", outcome.transport),
-          Cat("verified   ", Grouped(outcome.bytes_verified), " bytes"),
-          Cat("speed      ", Fixed(rate(50), 2), " GB/s median, from ",
-              Fixed(rate(100), 2), " to ", Fixed(rate(0), 2),
-              "; planning is timed, filling and verifying are not"),
-          Cat("latency    p50 ", Fixed(seconds(50) * 1e3, 3), " ms, p99 ",
-              Fixed(seconds(99) * 1e3, 3), " ms"),
-      }};
+  return {{
+              {"gb_per_s", rate(50)},
+              {"min_gb_per_s", rate(100)},
+              {"max_gb_per_s", rate(0)},
+              {"p50_ms", seconds(50) * 1e3},
+              {"p99_ms", seconds(99) * 1e3},
+              {"span", job.span},
+              {"spans", job.spans()},
+              {"bytes_per_write", job.bytes},
+              {"pool_size", job.pool_size},
+              {"rounds", uint64_t{job.rounds}},
+              {"bytes", moved},
+              {"bytes_verified", outcome.bytes_verified},
+              {"cpu_seconds_per_gb",
+               outcome.cpu_seconds * 1e9 / static_cast<double>(moved)},
+              {"memory_beyond_pool", outcome.memory_beyond_pool},
+              {"staging_capacity", outcome.staging_capacity},
+              {"transport", outcome.transport},
+          },
+          {
+              Cat(job.reads ? "reads      " : "writes     ", job.rounds, " of ",
+                  FormatSize(job.bytes), ", each ", Grouped(job.spans()),
+                  " spans of ", FormatSize(job.span), " shuffled in ",
+                  FormatSize(job.pool_size)),
+              Cat("transport  ", outcome.transport),
+              Cat("verified   ", Grouped(outcome.bytes_verified), " bytes"),
+              Cat("speed      ", Fixed(rate(50), 2), " GB/s median, from ",
+                  Fixed(rate(100), 2), " to ", Fixed(rate(0), 2),
+                  "; planning is timed, filling and verifying are not"),
+              Cat("latency    p50 ", Fixed(seconds(50) * 1e3, 3), " ms, p99 ",
+                  Fixed(seconds(99) * 1e3, 3), " ms"),
+          }};
 }
 
 }  // namespace kvf::cli

@@ -12,13 +12,14 @@
 
 namespace kvf::cli {
 
-// What the writer and the receiver of `bench` are given.
+// What the two sides of `bench` are given.
 struct BenchJob {
   uint64_t span = 32 * kKiB;
   uint64_t bytes = 256 * kMiB;  // Of one write.
   uint64_t pool_size = 0;
   uint32_t rounds = 5;
   uint64_t seed = 1;
+  bool reads = false;  // The receiver then starts each transfer, and times it.
   kvferry::Options options;
   kvf_memory memory{};
 
@@ -27,7 +28,7 @@ struct BenchJob {
 
   static auto Fields(auto& self) {
     return std::tie(self.span, self.bytes, self.pool_size, self.rounds,
-                    self.seed, self.options, self.memory);
+                    self.seed, self.reads, self.options, self.memory);
   }
 };
 

@@ -14,7 +14,7 @@
 namespace kvf::cli {
 namespace {
 
-constexpr size_t kWriter = 0;
+constexpr size_t kSender = 0;
 constexpr size_t kReceiver = 1;
 
 struct Introduction {
@@ -27,7 +27,7 @@ struct Introduction {
   }
 };
 
-// New places for every write. Both sides derive the receiver's from the seed.
+// New places for every write. Both sides derive them from the seed.
 class SpanShuffler {
  public:
   SpanShuffler(const BenchJob& job, size_t owner, uint64_t region)
@@ -86,8 +86,12 @@ void ShowOrderToSanitizer([[maybe_unused]] const kvferry::Agent& agent) {
 
 // Sums up both sides' outcomes.
 BenchOutcome Combine(const std::vector<BenchOutcome>& sides) {
-  BenchOutcome both = sides[kWriter];
+  BenchOutcome both = sides[kSender];
   const BenchOutcome& receiver = sides[kReceiver];
+  if (both.seconds.empty()) {
+    both.seconds = receiver.seconds;
+    both.transport = receiver.transport;
+  }
   both.bytes_verified = receiver.bytes_verified;
   both.cpu_seconds += receiver.cpu_seconds;
   both.memory_beyond_pool =
@@ -98,47 +102,54 @@ BenchOutcome Combine(const std::vector<BenchOutcome>& sides) {
 }  // namespace
 
 BenchOutcome RunBenchRank(Team& team, const BenchJob& job) {
-  const bool writes = team.rank() == kWriter;
+  const bool sends = team.rank() == kSender;
+  const bool starts = sends != job.reads;
   const std::unique_ptr<Memory> pool =
       AllocateMemory(job.pool_size, job.memory);
   const kvferry::Agent agent(job.options);
   const kvferry::Region region =
       agent.Register(pool->address(), job.pool_size, job.memory);
-  const kvferry::Grant grant = writes ? kvferry::Grant()
-                                      : agent.OpenGrant(std::array{kvf_span{
-                                            region.id(), 0, job.pool_size}});
-  const Introduction receiver = team.AllGather(
-      Introduction{agent.Info(), region.id(), grant.token()})[kReceiver];
+  const kvferry::Grant grant =
+      starts ? kvferry::Grant()
+             : agent.OpenGrantFor(
+                   job.reads ? KVF_ACCESS_READ : KVF_ACCESS_WRITE,
+                   std::array{kvf_span{region.id(), 0, job.pool_size}});
+  const std::vector<Introduction> sides =
+      team.AllGather(Introduction{agent.Info(), region.id(), grant.token()});
+  const Introduction& other = sides[sends ? kReceiver : kSender];
   const kvferry::Peer peer =
-      writes ? agent.AddPeer(receiver.agent_info) : kvferry::Peer();
-  SpanShuffler sources(job, kWriter, region.id());
-  SpanShuffler destinations(job, kReceiver, receiver.region);
+      starts ? agent.AddPeer(other.agent_info) : kvferry::Peer();
+  SpanShuffler sources(job, kSender, sides[kSender].region);
+  SpanShuffler destinations(job, kReceiver, sides[kReceiver].region);
 
   BenchOutcome outcome;
   for (uint32_t round = 0; round <= job.rounds; ++round) {
     const Pattern pattern = Pattern(job.seed).Branch(round);
     const std::vector<kvf_span> destination = destinations.Next();
     std::vector<kvf_span> source;
-    if (writes) Fill(*pool, source = sources.Next(), pattern);
+    if (sends || starts) source = sources.Next();
+    if (sends) Fill(*pool, source, pattern);
     team.Barrier();
     const double cpu_before = CpuSeconds();
-    if (writes) {
+    if (starts) {
+      const kvf_list from = kvferry::AsList(source),
+                     to = kvferry::AsList(destination);
       const double start = Now();
-      const kvferry::Op write =
-          peer.Write(receiver.token, kvferry::AsList(source),
-                     kvferry::AsList(destination));
-      const kvferry::Result result = write.Wait();
+      const kvferry::Op transfer = job.reads
+                                       ? peer.Read(other.token, from, to)
+                                       : peer.Write(other.token, from, to);
+      const kvferry::Result result = transfer.Wait();
       outcome.seconds.push_back(Now() - start);
       if (!result.ok()) {
-        throw std::runtime_error(
-            Cat("a write failed: ", kvf_code_name(result.code), ": ",
-                result.message));
+        throw std::runtime_error(Cat(job.reads ? "a read" : "a write",
+                                     " failed: ", kvf_code_name(result.code),
+                                     ": ", result.message));
       }
       outcome.transport = result.transport;
     }
     team.Barrier();
     outcome.cpu_seconds += CpuSeconds() - cpu_before;
-    if (!writes) {
+    if (!sends) {
       ShowOrderToSanitizer(agent);
       outcome.bytes_verified += Verify(*pool, destination, pattern);
       ShowOrderToSanitizer(agent);

@@ -75,7 +75,7 @@ class WorkerSide:
             if self._node.address in ticket.peers:
                 self._node.cancel(ticket.id, cause)
             else:
-                self._node.cancel_offer(ticket.id, ticket.peers, cause)
+                self._node.cancel_remote_send(ticket.id, ticket.peers, cause)
 
     def end_step(self) -> None:
         """A send is ordered steps later. It waits for this event, and not for their work."""

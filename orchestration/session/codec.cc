@@ -52,13 +52,17 @@ void Put(const Attempt& attempt, pb::Attempt* out) {
   out->set_nonce(attempt.nonce);
   out->set_place(attempt.place);
   out->set_instance(attempt.instance);
+  out->set_ranks(attempt.ranks);
+  out->set_key(attempt.key);
 }
 
 absl::StatusOr<Attempt> Get(const pb::Attempt& in) {
   if (in.id().empty() || in.id().size() > kMaxIdBytes ||
-      in.place() >= kMaxPeers || in.instance().size() > kMaxIdBytes)
-    return Malformed("an id, place or instance out of range");
-  return Attempt{in.id(), in.nonce(), in.place(), in.instance()};
+      in.place() >= kMaxPeers || in.instance().size() > kMaxIdBytes ||
+      in.ranks() > kMaxPeers || in.key().size() > kMaxIdBytes)
+    return Malformed("an id, key, place or instance out of range");
+  return Attempt{in.id(),       in.nonce(), in.place(),
+                 in.instance(), in.ranks(), in.key()};
 }
 
 void Put(const RegisterRankInfo& info, pb::RegisterRankInfo* out) {

@@ -25,6 +25,8 @@ struct Attempt {
   uint64_t nonce = 0;
   uint64_t place = 0;    // In its group.
   std::string instance;  // Its group's name, if that has one.
+  uint64_t ranks = 0;    // In its group. A released rank leaves it out.
+  std::string key;  // Of the offer that a pull is for. A pull's id is made up.
 };
 
 struct RequestData {

@@ -29,20 +29,19 @@ auto AuxRank(const RankLayout& sender) {
 
 absl::Status Restarted(const Contact& contact) {
   return Error(KVF_PEER_LOST, "peer ", contact.address(),
-               ": it has restarted, and its offers died with it");
+               ": it has restarted, and its sends died with it");
 }
 
 }  // namespace
 
 ReceiveSession::ReceiveSession(Engine& engine, MessageRouter& router,
-                               ReceiveSpec spec,
+                               Attempt attempt, ReceiveSpec spec,
                                std::function<void(const absl::Status&)> ended)
     : engine_(engine),
       router_(router),
       spec_(std::move(spec)),
       ended_(std::move(ended)),
-      attempt_{spec_.id, engine.NewId(), spec_.blocks.cache().layout().place(),
-               engine.options().instance},
+      attempt_(std::move(attempt)),
       started_(engine.now()),
       account_(engine.now()),
       timer_(engine.reactor(), [this] { OnTimer(); }) {}
@@ -257,7 +256,7 @@ void ReceiveSession::PlanIfAllRegistered() {
   }
   const Time began = engine_.ReadClock();
   auto parts = PlanRequest(spec_.blocks.cache(), spec_.blocks.tables(), senders,
-                           SpreadOf(spec_.id) + attempt_.place);
+                           SpreadOf(attempt_.id) + attempt_.place);
   account_.NotePlanning(engine_.ReadClock() - began);
   if (!parts.ok()) return End(parts.status());
 
@@ -282,11 +281,17 @@ void ReceiveSession::PlanIfAllRegistered() {
 }
 
 void ReceiveSession::Ask(Source& source) {
-  if (ending_ || awaits_destination_) return;
+  // An offer keeps no count of the ranks that ask.
+  if (ending_ || awaits_destination_ || (spec_.pulls && !source.awaited))
+    return;
   if (source.awaited && !source.watch) {
     const absl::StatusOr<Peer*> peer =
         source.registration->FindPeer(engine_.peers());
     if (!peer.ok()) return End(peer.status());
+    if (spec_.pulls && !(*peer)->terms().features.Has(Feature::kOffers)) {
+      return End(Error(KVF_UNSUPPORTED, "peer ", source.contact->address(),
+                       ": its release has no offers to pull"));
+    }
     source.watch = std::make_unique<Peer::Watch>(
         **peer,
         [this, &source](const absl::Status& cause) { OnLost(source, cause); });
@@ -380,7 +385,8 @@ void ReceiveSession::End(const absl::Status& outcome) {
 void ReceiveSession::Report(const absl::Status& outcome) {
   spec_.ready = nullptr;
   EndWaitForDestination();
-  Outcome closed = account_.Close("receive", spec_.id, outcome, engine_.now());
+  Outcome closed = account_.Close(spec_.pulls ? "pull" : "receive", spec_.id,
+                                  outcome, engine_.now());
   if (outcome.ok()) closed.aux = std::move(aux_);
   spec_.done(std::move(closed));
   std::function(std::move(ended_))(outcome);

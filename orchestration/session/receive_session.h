@@ -21,7 +21,8 @@ namespace kvf {
 class ReceiveSession final : public Session, private GrantOwner {
  public:
   // `ended` is called once, from the loop, and destroys the session.
-  ReceiveSession(Engine& engine, MessageRouter& router, ReceiveSpec spec,
+  ReceiveSession(Engine& engine, MessageRouter& router, Attempt attempt,
+                 ReceiveSpec spec,
                  std::function<void(const absl::Status&)> ended);
   ~ReceiveSession() override;
 

@@ -29,6 +29,7 @@ struct SessionSpec {
 struct SendSpec : SessionSpec {
   bool low_priority = false;
   uint64_t bytes_per_second = 0;
+  uint64_t receivers = 1;
 };
 
 struct Slice {
@@ -45,8 +46,9 @@ struct ReceiveSpec : SessionSpec {
   std::shared_ptr<Fence> ready;
   // Told of each layer once all of it has landed. Optional.
   std::function<void(std::span<const uint32_t>)> on_layers;
-  // Empty, or for each of `peers` the incarnation that made the offer, or 0.
+  // Empty, or for each of `peers` the incarnation that began the send, or 0.
   std::vector<uint64_t> incarnations;
+  bool pulls = false;  // `id` is then the key of an offer.
 };
 
 // Valid until its outcome has been reported.

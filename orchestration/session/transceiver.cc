@@ -26,7 +26,7 @@ absl::Status Reused(const std::string& id) {
 
 Transceiver::Transceiver(Engine& engine, Plane& plane, const RankLayout& layout)
     : engine_(engine),
-      place_(layout.place()),
+      layout_(layout),
       router_(engine, plane, layout),
       sent_(engine.reactor(), TombstoneLife(engine_.options())),
       received_(engine.reactor(), TombstoneLife(engine_.options())),
@@ -35,25 +35,49 @@ Transceiver::Transceiver(Engine& engine, Plane& plane, const RankLayout& layout)
 
 SendSession* Transceiver::Send(SendSpec spec, std::optional<Slice> first) {
   const auto live = sends_.find(spec.id);
-  const absl::Status foregone = live != sends_.end() && live->second->offered()
-                                    ? Reused(spec.id)
-                                    : Foregone(spec.id, sent_);
+  const bool has_others_to_serve =
+      spec.receivers > 1 && FinalStoneOf(spec.id) == nullptr;
+  const absl::Status foregone =
+      live != sends_.end() && live->second->begun() ? Reused(spec.id)
+      : has_others_to_serve                         ? Refusal()
+                                                    : Foregone(spec.id, sent_);
   if (!foregone.ok()) {
     first.reset();
-    spec.done(SessionAccount(engine_.now())
-                  .Close("send", spec.id, foregone, engine_.now()));
+    Outcome outcome = SessionAccount(engine_.now())
+                          .Close("send", spec.id, foregone, engine_.now());
+    outcome.deliveries.resize(spec.receivers, {.status = foregone});
+    spec.done(std::move(outcome));
     return nullptr;
   }
   SendSession& session = SendSessionFor(spec.id);
   --orphans_;
   orphan_bytes_ -= session.request_bytes();
-  session.Offer(std::move(spec));
+  session.Begin(std::move(spec));
   if (first) session.AddSlice(*std::move(first));
   return &session;
 }
 
+Session* Transceiver::StartOffer(SendSpec spec, Slice whole) {
+  const std::string key = spec.id;
+  absl::Status refusal = Refusal();
+  if (refusal.ok() && offers_.contains(key))
+    refusal = Error(KVF_ID_REUSED, "key ", Quoted(key), " is on offer already");
+  if (!refusal.ok()) {
+    whole.ready = nullptr;
+    spec.done({.status = refusal});
+    return nullptr;
+  }
+  return (offers_[key] = std::make_unique<Offer>(
+              engine_, router_, std::move(spec), std::move(whole), pull_load_,
+              [this, key] { offers_.erase(key); }))
+      .get();
+}
+
 Session* Transceiver::Receive(ReceiveSpec spec) {
-  const std::string id = spec.id;
+  // A key may be pulled many times, so each pull has an id of its own.
+  const bool pulls = spec.pulls;
+  const std::string id =
+      pulls ? absl::StrCat("pull ", absl::Hex(engine_.NewId())) : spec.id;
   const absl::Status room = MakeRoomForContacts(spec.peers);
   const absl::Status foregone = !room.ok() ? room
                                 : receives_.contains(id)
@@ -64,19 +88,22 @@ Session* Transceiver::Receive(ReceiveSpec spec) {
   if (CodeOf(foregone) == KVF_ID_REUSED || !room.ok() || !closed_.ok()) {
     spec.ready = nullptr;
     spec.done(SessionAccount(engine_.now())
-                  .Close("receive", id, foregone, engine_.now()));
+                  .Close(pulls ? "pull" : "receive", spec.id, foregone,
+                         engine_.now()));
     return nullptr;
   }
   std::vector<std::shared_ptr<Contact>> contacts;
   contacts.reserve(spec.peers.size());
   for (const std::string& address : spec.peers)
     contacts.push_back(ContactFor(address));
-  auto& session = receives_[id] =
-      std::make_unique<ReceiveSession>(engine_, router_, std::move(spec),
-                                       [this, id](const absl::Status& outcome) {
-                                         received_.Add(id, {outcome, true});
-                                         receives_.erase(id);
-                                       });
+  Attempt attempt = NewAttempt(id);
+  if (pulls) attempt.key = spec.id;
+  auto& session = receives_[id] = std::make_unique<ReceiveSession>(
+      engine_, router_, std::move(attempt), std::move(spec),
+      [this, id, pulls](const absl::Status& outcome) {
+        if (!pulls) received_.Add(id, {outcome, true});
+        receives_.erase(id);
+      });
 
   session->Start(std::move(contacts), foregone);
   return session.get();
@@ -84,7 +111,7 @@ Session* Transceiver::Receive(ReceiveSpec spec) {
 
 Session* Transceiver::StartProbe(const std::string& address, Time deadline,
                                  OutcomeCallback done) {
-  absl::Status refusal = closed_.ok() ? drain_.refusal() : closed_;
+  absl::Status refusal = Refusal();
   if (refusal.ok()) refusal = MakeRoomForContacts({address});
   if (!refusal.ok()) {
     done({.status = refusal});
@@ -107,13 +134,15 @@ void Transceiver::Cancel(const std::string& id, const absl::Status& cause) {
   if (receive != receives_.end()) receive->second->Cancel(cause);
   if (send != sends_.end() || receive != receives_.end()) return;
   for (Tombstones* tombstones : {&sent_, &received_}) {
-    if (tombstones->Find(id) == nullptr) tombstones->Add(id, {cause, false});
+    Tombstones::Stone* stone = tombstones->Find(id);
+    stone == nullptr ? tombstones->Add(id, {cause, false})
+                     : stone->quitters.clear();
   }
 }
 
-void Transceiver::ExtendOffer(const std::string& id,
-                              const std::vector<std::string>& peers,
-                              Duration timeout) {
+void Transceiver::ExtendRemoteSend(const std::string& id,
+                                   const std::vector<std::string>& peers,
+                                   Duration timeout) {
   const ExtendSession extend{NewAttempt(id), timeout};
   for (const auto& contact : Reach(peers)) {
     const auto& known = contact->registration();
@@ -122,9 +151,9 @@ void Transceiver::ExtendOffer(const std::string& id,
   }
 }
 
-void Transceiver::CancelOffer(const std::string& id,
-                              const std::vector<std::string>& peers,
-                              const absl::Status& cause) {
+void Transceiver::CancelRemoteSend(const std::string& id,
+                                   const std::vector<std::string>& peers,
+                                   const absl::Status& cause) {
   const Tombstones::Stone* stone = received_.Find(id);
   // A receive tells its senders itself.
   const bool began = receives_.contains(id) || (stone && stone->claimed);
@@ -136,7 +165,8 @@ void Transceiver::CancelOffer(const std::string& id,
 }
 
 Attempt Transceiver::NewAttempt(const std::string& id) {
-  return {id, engine_.NewId(), place_, engine_.options().instance};
+  return {id, engine_.NewId(), layout_.place(), engine_.options().instance,
+          layout_.ranks()};
 }
 
 std::vector<std::shared_ptr<Contact>> Transceiver::Reach(
@@ -153,20 +183,23 @@ std::vector<std::shared_ptr<Contact>> Transceiver::Reach(
 void Transceiver::BeginDrain() {
   if (!drain_.Begin()) return;
   for (const auto& [id, session] : sends_) {
-    if (!session->offered()) session->Cancel(drain_.refusal());
+    if (!session->begun()) session->Cancel(drain_.refusal());
   }
+  for (const auto& [key, offer] : offers_) offer->Drain(drain_.refusal());
 }
 
 void Transceiver::Shutdown(const absl::Status& cause) {
   closed_ = Retryable(cause);
   for (const auto& [id, session] : sends_) session->Cancel(closed_);
+  for (const auto& [key, offer] : offers_) offer->Cancel(closed_);
   for (const auto& [id, session] : receives_) session->Cancel(closed_);
   for (const auto& [key, probe] : probes_) probe->Cancel(closed_);
 }
 
 kvf_stats Transceiver::Stats() const {
   kvf_stats stats = engine_.Stats();
-  stats.live_sessions = sends_.size() - orphans_ + receives_.size();
+  stats.live_sessions =
+      sends_.size() - orphans_ + offers_.size() + receives_.size();
   stats.orphaned_requests = orphans_;
   stats.tombstones = sent_.size() + received_.size();
   stats.draining = drain_.begun() ? 1 : 0;
@@ -198,10 +231,13 @@ void Transceiver::OnCallerMessage(const std::string& route,
   }
   if (!router_.NoteCaller(envelope->source, route).ok()) return;
   router_.AnswerCaller(route, *envelope, Ack{});
-  if (request != nullptr)
-    OnRequest(envelope->source, std::move(*request), bytes.size());
+  if (request != nullptr) {
+    request->attempt.key.empty()
+        ? OnRequest(envelope->source, std::move(*request), bytes.size())
+        : OnPull(envelope->source, std::move(*request), bytes.size());
+  }
   if (const auto* failure = std::get_if<SessionFailure>(&envelope->body))
-    OnReceiverFailure(envelope->source, *failure);
+    OnReceiverFailure(envelope->source, *failure, bytes.size());
   if (const auto* extend = std::get_if<ExtendSession>(&envelope->body)) {
     const auto session = sends_.find(extend->attempt.id);
     if (session != sends_.end())
@@ -262,10 +298,10 @@ void Transceiver::OnRequest(Incarnation caller, RequestData request,
   const auto live = sends_.find(id);
   absl::Status refusal = closed_;
   if (const Tombstones::Stone* stone =
-          live == sends_.end() ? sent_.Find(id) : nullptr) {
+          live == sends_.end() ? FinalStoneOf(id) : nullptr) {
     refusal = stone->cause.ok() ? Reused(id) : stone->cause;
   }
-  const bool orphan = live == sends_.end() || !live->second->offered();
+  const bool orphan = live == sends_.end() || !live->second->begun();
   if (refusal.ok() && orphan) refusal = drain_.refusal();
   if (refusal.ok() && orphan &&
       (live == sends_.end() || !live->second->Knows(request.attempt)))
@@ -282,11 +318,46 @@ void Transceiver::OnRequest(Incarnation caller, RequestData request,
   if (orphan) orphan_bytes_ += session.request_bytes() - held;
 }
 
+void Transceiver::OnPull(Incarnation caller, RequestData request,
+                         size_t encoded_bytes) {
+  if (!request.awaited) return;
+  const std::string& key = request.attempt.key;
+  if (const auto offer = offers_.find(key); offer != offers_.end()) {
+    return offer->second->OnRequest(caller, *engine_.peers().Find(caller),
+                                    std::move(request), encoded_bytes);
+  }
+  absl::Status refusal = Refusal();
+  refusal.Update(
+      Error(KVF_NOT_GRANTED, "nothing is on offer under key ", Quoted(key),
+            "; it may have been withdrawn, or its lease may have ended"));
+  router_.TellCaller(caller, {request.attempt, refusal});
+}
+
 void Transceiver::OnReceiverFailure(Incarnation caller,
-                                    const SessionFailure& failure) {
+                                    const SessionFailure& failure,
+                                    size_t encoded_bytes) {
   const std::string& id = failure.attempt.id;
-  if (sends_.contains(id) || sent_.Find(id) == nullptr)
-    SendSessionFor(id).OnFailure(caller, failure);
+  if (!failure.attempt.key.empty()) {
+    const auto offer = offers_.find(failure.attempt.key);
+    if (offer != offers_.end()) offer->second->OnFailure(caller, failure);
+    return;
+  }
+  const bool live = sends_.contains(id);
+  if (!live && FinalStoneOf(id) != nullptr) return;
+  SendSession& session = SendSessionFor(id);
+  if (session.begun()) return session.OnFailure(caller, failure, encoded_bytes);
+  // A session of nothing but failures becomes a tombstone at once.
+  if (live && !session.HasHeard(caller) &&
+      orphan_bytes_ >= 2 * kMostOrphanBytes)
+    return;
+  const size_t held = session.request_bytes();
+  session.OnFailure(caller, failure, encoded_bytes);
+  orphan_bytes_ += session.request_bytes() - held;
+}
+
+const Tombstones::Stone* Transceiver::FinalStoneOf(const std::string& id) {
+  const Tombstones::Stone* stone = sent_.Find(id);
+  return stone != nullptr && stone->quitters.empty() ? stone : nullptr;
 }
 
 SendSession& Transceiver::SendSessionFor(const std::string& id) {
@@ -294,25 +365,23 @@ SendSession& Transceiver::SendSessionFor(const std::string& id) {
   if (session) return *session;
   ++orphans_;
   session = std::make_unique<SendSession>(
-      engine_, router_, id, [this, id](const absl::Status& outcome) {
-        const std::unique_ptr<SendSession> ended =
-            std::move(sends_.extract(id).mapped());
-        // The send may come at any time that the receiver would have waited for
-        // it.
-        sent_.Add(id, {outcome, ended->offered()},
-                  ended->offered() ? Time() : ended->deadline());
-        if (ended->offered()) return;
+      engine_, router_, id, [this, id](Tombstones::Stone stone) {
+        const std::unique_ptr<SendSession> ended = TakeEntry(sends_, id);
+        sent_.Add(id, std::move(stone));
+        if (ended->begun()) return;
         --orphans_;
         orphan_bytes_ -= ended->request_bytes();
       });
+  if (sent_.Find(id) != nullptr) session->Restore(sent_.Take(id));
   return *session;
 }
 
 absl::Status Transceiver::CheckOrphanRoom() const {
   if (orphans_ < kMaxLiveOps && orphan_bytes_ < kMostOrphanBytes)
     return absl::OkStatus();
-  return Error(KVF_RESOURCE_EXHAUSTED,
-               "too many requests are waiting for their sends: ", orphans_);
+  return Error(KVF_RESOURCE_EXHAUSTED, orphans_, " requests of ", orphan_bytes_,
+               " bytes are waiting for their sends, and the fixed limits are ",
+               kMaxLiveOps, " and ", kMostOrphanBytes);
 }
 
 absl::Status Transceiver::MakeRoomForContacts(
@@ -349,6 +418,7 @@ absl::Status Transceiver::Foregone(const std::string& id,
   Tombstones::Stone* stone = tombstones.Find(id);
   if (!closed_.ok()) return closed_;
   if (stone == nullptr) return drain_.refusal();
+  stone->quitters.clear();
   return std::exchange(stone->claimed, true) ? Reused(id) : stone->cause;
 }
 

@@ -10,7 +10,8 @@
 #include "orchestration/session/contact.h"
 #include "orchestration/session/probe.h"
 #include "orchestration/session/receive_session.h"
-#include "orchestration/session/send_session.h"
+#include "orchestration/session/send/offer.h"
+#include "orchestration/session/send/send_session.h"
 #include "orchestration/session/tombstones.h"
 #include "transfer/agent/drain.h"
 
@@ -24,28 +25,33 @@ class Transceiver final : private Plane::Handler {
 
   // Each returns null if the outcome has been reported already.
   SendSession* Send(SendSpec spec, std::optional<Slice> first);
+  // The spec's id is the key, and its deadline the end of the lease.
+  Session* StartOffer(SendSpec spec, Slice whole);
   Session* Receive(ReceiveSpec spec);
   Session* StartProbe(const std::string& address, Time deadline,
                       OutcomeCallback done);
   // See kvf_transceiver_cancel.
   void Cancel(const std::string& id, const absl::Status& cause);
-  // See kvf_transceiver_extend_offer and kvf_transceiver_cancel_offer.
-  void ExtendOffer(const std::string& id, const std::vector<std::string>& peers,
-                   Duration timeout);
-  void CancelOffer(const std::string& id, const std::vector<std::string>& peers,
-                   const absl::Status& cause);
+  // See kvf_transceiver_extend_remote_send and
+  // kvf_transceiver_cancel_remote_send.
+  void ExtendRemoteSend(const std::string& id,
+                        const std::vector<std::string>& peers,
+                        Duration timeout);
+  void CancelRemoteSend(const std::string& id,
+                        const std::vector<std::string>& peers,
+                        const absl::Status& cause);
 
   bool Poll() { return router_.plane().Poll(*this); }
   // Refuses new sessions, and the requests that wait for one. Those that have
-  // been offered or asked for go on, with any peer.
+  // begun go on, with any peer. An offer ends after its live pulls.
   void BeginDrain();
   // As Drain::Settle: whether a close would now lose nothing.
   bool SettleDrain() { return flushed() && drain_.Settle(); }
   // Cancels every session, retryably, and refuses new ones.
   void Shutdown(const absl::Status& cause);
   bool flushed() {
-    return sends_.empty() && receives_.empty() && probes_.empty() &&
-           router_.outbox().empty();
+    return sends_.empty() && offers_.empty() && receives_.empty() &&
+           probes_.empty() && router_.outbox().empty();
   }
   kvf_stats Stats() const;
 
@@ -60,24 +66,34 @@ class Transceiver final : private Plane::Handler {
   void OnRegister(const std::string& route, const SessionEnvelope& envelope,
                   const RegisterRankInfo& info);
   void OnRequest(Incarnation caller, RequestData request, size_t encoded_bytes);
-  void OnReceiverFailure(Incarnation caller, const SessionFailure& failure);
+  void OnPull(Incarnation caller, RequestData request, size_t encoded_bytes);
+  void OnReceiverFailure(Incarnation caller, const SessionFailure& failure,
+                         size_t encoded_bytes);
   Attempt NewAttempt(const std::string& id);
   // Dials them. None, if there is no room for them all.
   std::vector<std::shared_ptr<Contact>> Reach(
       const std::vector<std::string>& addresses);
+  // Null if there is none, or it has ended only for some groups.
+  const Tombstones::Stone* FinalStoneOf(const std::string& id);
   SendSession& SendSessionFor(const std::string& id);
   absl::Status CheckOrphanRoom() const;
   absl::Status MakeRoomForContacts(const std::vector<std::string>& addresses);
   std::shared_ptr<Contact> ContactFor(const std::string& address);
+  // Why all new work must fail, if it must.
+  absl::Status Refusal() const {
+    return closed_.ok() ? drain_.refusal() : closed_;
+  }
   // Why a new session of this id must fail, if it must. It claims the
   // tombstone.
   absl::Status Foregone(const std::string& id, Tombstones& tombstones);
 
   Engine& engine_;
-  uint64_t place_;
+  const RankLayout& layout_;
   MessageRouter router_;
   std::map<std::string, std::shared_ptr<Contact>> contacts_;
   std::map<std::string, std::unique_ptr<SendSession>> sends_;
+  std::map<std::string, std::unique_ptr<Offer>> offers_;
+  PullLoad pull_load_;
   std::map<std::string, std::unique_ptr<ReceiveSession>> receives_;
   std::map<uint64_t, std::unique_ptr<Probe>> probes_;
   uint64_t last_probe_ = 0;

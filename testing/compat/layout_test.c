@@ -235,6 +235,42 @@ int main(void) {
   MEMBER(kvf_send_args, timeout, 80, 8);
   MEMBER(kvf_send_args, priority, 88, 4);
   MEMBER(kvf_send_args, bytes_per_second, 96, 8);
+  MEMBER(kvf_send_args, receivers, 104, 8);
+
+  GROWS(kvf_delivery, 56);
+  MEMBER(kvf_delivery, size, 0, 8);
+  MEMBER(kvf_delivery, instance, 8, 8);
+  MEMBER(kvf_delivery, peer, 16, 8);
+  MEMBER(kvf_delivery, ranks, 24, 4);
+  MEMBER(kvf_delivery, code, 28, 4);
+  MEMBER(kvf_delivery, message, 32, 8);
+  MEMBER(kvf_delivery, retryable, 40, 4);
+  MEMBER(kvf_delivery, bytes, 48, 8);
+
+  GROWS(kvf_offer_args, 96);
+  MEMBER(kvf_offer_args, size, 0, 8);
+  MEMBER(kvf_offer_args, key, 8, 8);
+  MEMBER(kvf_offer_args, blocks, 16, 8);
+  MEMBER(kvf_offer_args, group_count, 24, 8);
+  MEMBER(kvf_offer_args, tokens, 32, 8);
+  MEMBER(kvf_offer_args, aux, 40, 16);
+  MEMBER(kvf_offer_args, ready, 56, 16);
+  MEMBER(kvf_offer_args, lease, 72, 8);
+  MEMBER(kvf_offer_args, priority, 80, 4);
+  MEMBER(kvf_offer_args, bytes_per_second, 88, 8);
+
+  GROWS(kvf_read_args, 192);
+  MEMBER(kvf_read_args, size, 0, 8);
+  MEMBER(kvf_read_args, token, 8, 16);
+  MEMBER(kvf_read_args, source, 24, 32);
+  MEMBER(kvf_read_args, destination, 56, 32);
+  MEMBER(kvf_read_args, label, 88, 16);
+  MEMBER(kvf_read_args, ready, 104, 16);
+  MEMBER(kvf_read_args, timeout, 120, 8);
+  MEMBER(kvf_read_args, priority, 128, 4);
+  MEMBER(kvf_read_args, bytes_per_second, 136, 8);
+  MEMBER(kvf_read_args, prepared_source, 144, 24);
+  MEMBER(kvf_read_args, prepared_destination, 168, 24);
 
   GROWS(kvf_slice, 72);
   MEMBER(kvf_slice, size, 0, 8);
@@ -286,6 +322,8 @@ int main(void) {
   CONSTANT(KVF_READY_CUDA_STREAM, 2);
   CONSTANT(KVF_PRIORITY_NORMAL, 0);
   CONSTANT(KVF_PRIORITY_LOW, -1);
+  CONSTANT(KVF_ACCESS_WRITE, 1);
+  CONSTANT(KVF_ACCESS_READ, 2);
   CONSTANT(KVF_LOG_DEBUG, 0);
   CONSTANT(KVF_LOG_INFO, 1);
   CONSTANT(KVF_LOG_WARNING, 2);

@@ -158,6 +158,12 @@ std::map<std::string, Sample> Samples() {
       {"control_scoped",
        OfTransfer(
            Control{.payload_bytes = 5, .chunk_bytes = 256, .scope = 77})},
+      {"control_reading",
+       OfTransfer(
+           Control{.chunk_bytes = 256, .read = Read{kToken, 4096, 100, true}})},
+      {"failure_of_a_read",
+       {EncodeFailure(cause),
+        [](auto& bytes) { return EncodeFailure(DecodeFailure(bytes)); }}},
       {"control_compressing",
        OfTransfer(Control{
            .payload_bytes = 5, .chunk_bytes = 256, .may_compress = true})},
@@ -265,6 +271,9 @@ std::map<std::string, Sample> Samples() {
       {"cancel_session", OfSession(SessionFailure{attempt, cause, false})},
       {"cancel_of_an_instance",
        OfSession(SessionFailure{{"req-17", 99, 1, "decode-a"}, cause, false})},
+      {"cancel_of_a_pull",
+       OfSession(
+           SessionFailure{{"pull 1f", 99, 1, "", 2, "prefix"}, cause, false})},
       {"ack", OfSession(Ack{})},
       {"stranger", OfSession(Stranger{})},
       {"label",

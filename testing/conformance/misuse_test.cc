@@ -28,7 +28,8 @@ enum Kind {
   kSend,
   kReceive,
   kPrepared,
-  kScope
+  kScope,
+  kOffer
 };
 
 constexpr kvf_option kShm{"backend", "shm"};
@@ -64,13 +65,15 @@ struct World {
   kvferry::Op send =
       node.Send({sizeof(kvf_send_args), "send", &kBlocks, 1, 4, 1});
   kvferry::Op receive = node.Receive("receive", {address}, {&kBlock, 1}, 4);
+  kvferry::Op offer =
+      node.Offer({sizeof(kvf_offer_args), "key", &kBlocks, 1, 4});
 
   uint64_t Id(Kind kind) const {
-    return std::vector{agent.handle().id,    region.id(),
-                       peer.handle().id,     grant.handle().id,
-                       node.handle().id,     queue.handle().id,
-                       send.handle().id,     receive.handle().id,
-                       prepared.handle().id, scope.handle().id}
+    return std::vector{
+        agent.handle().id, region.id(),         peer.handle().id,
+        grant.handle().id, node.handle().id,    queue.handle().id,
+        send.handle().id,  receive.handle().id, prepared.handle().id,
+        scope.handle().id, offer.handle().id}
         .at(kind);
   }
 };
@@ -96,6 +99,9 @@ struct Arguments {
   kvf_result result = KVF_INIT(kvf_result);
   kvf_list list{&world.span, 1};
   kvf_write_args write{sizeof write, {}, list, list};
+  kvf_read_args read{sizeof read, {}, list, list};
+  kvf_offer_args offer{sizeof offer, request.c_str(), &kBlocks, 1, 4};
+  kvf_delivery delivery = KVF_INIT(kvf_delivery);
   kvf_send_args send{sizeof send, request.c_str(), &kBlocks, 1, 4};
   kvf_receive_args receive{
       sizeof receive, request.c_str(), &address, 1, &kBlocks, 1, 4};
@@ -163,6 +169,8 @@ const Function kFunctions[] = {
     FUNCTION(kvf_peer_release, kPeer, kFrees, {a.id}),
     FUNCTION(kvf_grant_open, kAgent, kPointers, {a.id}, a(a.world.span), 1, {},
              a(a.grant), a(a.token)),
+    FUNCTION(kvf_grant_open_for, kAgent, kPointers, {a.id}, KVF_ACCESS_READ,
+             a(a.world.span), 1, {}, a(a.grant), a(a.token)),
     FUNCTION(kvf_grant_bind, kGrant, kPointers, {a.id}, {"label", 5},
              a(a.list)),
     FUNCTION(kvf_grant_expect, kGrant, kPointers, {a.id}, 0, a(a.op)),
@@ -179,6 +187,7 @@ const Function kFunctions[] = {
              a(a.prepared)),
     FUNCTION(kvf_prepared_release, kPrepared, kFrees, {a.id}),
     FUNCTION(kvf_write, kPeer, kPointers, {a.id}, a(a.write), a(a.op)),
+    FUNCTION(kvf_read, kPeer, kPointers, {a.id}, a(a.read), a(a.op)),
     FUNCTION(kvf_transceiver_close, kTransceiver, kFrees, {a.id}),
     FUNCTION(kvf_transceiver_drain, kTransceiver, kPointers, {a.id}, 0,
              a(a.number)),
@@ -190,15 +199,21 @@ const Function kFunctions[] = {
              a(a.stats)),
     FUNCTION(kvf_transceiver_metrics, kTransceiver, kPointers, {a.id},
              a(a.text)),
-    FUNCTION(kvf_transceiver_extend_offer, kTransceiver, kPointers, {a.id},
-             "offer", a(a.address), 1, 1),
-    FUNCTION(kvf_transceiver_cancel_offer, kTransceiver, kPointers, {a.id},
-             "offer", a(a.address), 1, nullptr),
+    FUNCTION(kvf_transceiver_extend_remote_send, kTransceiver, kPointers,
+             {a.id}, "remote", a(a.address), 1, 1),
+    FUNCTION(kvf_transceiver_cancel_remote_send, kTransceiver, kPointers,
+             {a.id}, "remote", a(a.address), 1, nullptr),
     FUNCTION(kvf_transceiver_probe, kTransceiver, kPointers, {a.id},
              a(*a.address), 0, a(a.op)),
     FUNCTION(kvf_transceiver_cancel, kTransceiver, kPointers, {a.id},
              a(a.request[0]), nullptr),
     FUNCTION(kvf_send, kTransceiver, kPointers, {a.id}, a(a.send), a(a.op)),
+    FUNCTION(kvf_send_deliveries, kSend, kPointers, {a.id}, a(a.delivery), 1,
+             a(a.count)),
+    FUNCTION(kvf_offer, kTransceiver, kPointers, {a.id}, a(a.offer), a(a.op)),
+    FUNCTION(kvf_offer_withdraw, kOffer, kPlain, {a.id}),
+    FUNCTION(kvf_op_release, kOffer, kFrees, {a.id}),
+    FUNCTION(kvf_pull, kTransceiver, kPointers, {a.id}, a(a.receive), a(a.op)),
     FUNCTION(kvf_send_slice, kSend, kPointers, {a.id}, a(a.slice)),
     FUNCTION(kvf_receive, kTransceiver, kPointers, {a.id}, a(a.receive),
              a(a.op)),
@@ -291,7 +306,9 @@ kvf_code Free(Kind kind, World& world) {
   return KVF_INTERNAL;
 }
 
-bool IsOp(Kind kind) { return kind == kSend || kind == kReceive; }
+bool IsOp(Kind kind) {
+  return kind == kSend || kind == kReceive || kind == kOffer;
+}
 
 TEST(Misuse, NoFunctionOfTheHeaderIsLeftOut) {
   std::set<std::string> declared, tried;
@@ -335,6 +352,11 @@ TEST(Misuse, ASendIsNotAReceive) {
   World world;
   const auto slice = KVF_INIT(kvf_slice);
   int32_t landed = 0;
+  size_t count = 0;
+  EXPECT_NE(CodeOf(kvf_offer_withdraw(world.send.handle())), KVF_OK);
+  EXPECT_NE(
+      CodeOf(kvf_send_deliveries(world.receive.handle(), nullptr, 0, &count)),
+      KVF_OK);
   EXPECT_NE(CodeOf(kvf_send_slice(world.receive.handle(), &slice)), KVF_OK);
   EXPECT_NE(CodeOf(kvf_receive_wait_layer(world.send.handle(), 0, 0, &landed)),
             KVF_OK);

@@ -74,6 +74,26 @@ TEST(ReadOnlyMemory, CannotBeGrantedThoughTheRestOfItsRegionCan) {
   EXPECT_TRUE(pages.Untouched());
 }
 
+TEST(ReadOnlyMemory, IsReadFromButNotInto) {
+  const Pages pages;
+  *pages.last() = 'k';
+  pages.ProtectLast(PROT_READ);
+  kvferry::Agent owner(Shm()), reader(Shm());
+  const kvferry::Region theirs = owner.Register(pages.data, pages.size);
+  const kvferry::Region ours = reader.Register(pages.data, pages.size);
+  const kvf_span remote{theirs.id(), pages.size - kPage, 1};
+  const kvferry::Grant grant =
+      owner.OpenGrantFor(KVF_ACCESS_READ, {&remote, 1});
+  const kvferry::Peer peer = reader.AddPeer(owner.Info());
+  const auto read = [&](uint64_t offset) {
+    const kvf_span local{ours.id(), offset, 1};
+    return peer.Read(grant.token(), {&remote, 1}, {&local, 1}).Wait();
+  };
+  EXPECT_THAT([&] { read(pages.size - 1); }, IsRefused());
+  EXPECT_EQ(read(0).message, "");
+  EXPECT_EQ(*pages.data, 'k');
+}
+
 TEST(ReadOnlyMemory, IsNotTakenForWritableWhileNoDescriptorIsFree) {
   const Pages pages;
   pages.ProtectLast(PROT_READ);

@@ -29,9 +29,9 @@ TEST_P(RivalGroups, WithNoNamesFailTheSend) {
   Rank b0 = Decoder(0, ""), b1 = Decoder(1, "");
   Ask(a0);
   Ask(b1);
-  EXPECT_TRUE(Fails(Ask(a1), KVF_ID_REUSED));
-  EXPECT_TRUE(Fails(Ask(b0), KVF_ID_REUSED));
+  const Op late[] = {Ask(a1), Ask(b0)};
   EXPECT_TRUE(Fails(prefill_.Offer(request_), KVF_ID_REUSED, {"two groups"}));
+  for (const Op& receive : late) EXPECT_TRUE(Fails(receive, KVF_ID_REUSED));
 }
 
 TEST_P(RivalGroups, WithNamesLeaveTheFirstWhole) {

@@ -9,6 +9,7 @@
 #include "transfer/plan/byte_model.h"
 #include "transfer/plan/chunk_plan.h"
 #include "transfer/plan/granted_ranges.h"
+#include "transfer/plan/limits.h"
 #include "transfer/plan/packing.h"
 #include "transfer/protocol/cause.h"
 #include "transfer/protocol/chunk_frame.h"
@@ -48,6 +49,9 @@ void CheckSizes(const Control& control) {
   KVF_REQUIRE(
       !control.payload ||
       (plan.chunks() == 1 && plan[0].wire_length == control.payload.size()));
+  KVF_REQUIRE(!control.read ||
+              (control.read->bytes <= kMaxWriteBytes &&
+               control.payload_bytes + control.notice_bytes == 0));
   if (control.payload_bytes == 0) return;
   const ChunkPlan::Chunk last = plan[plan.chunks() - 1];
   KVF_REQUIRE(last.logical_length > 0 &&
@@ -56,6 +60,8 @@ void CheckSizes(const Control& control) {
 }
 
 bool DecodeOneFrame(std::string_view frame) {
+  const absl::Status failure = DecodeFailure(frame);
+  KVF_REQUIRE(!failure.ok() && IsPrintable(failure.message()));
   for (std::span<const std::byte> rest = AsBytes(frame); !rest.empty();) {
     const size_t before = rest.size();
     const size_t taken = TakeFrame(rest).size();
@@ -126,11 +132,13 @@ Seeds FrameSeeds() {
                        .notice_bytes = 1,
                        .header = "kv!",
                        .payload = SharedBytes("bytes")};
+  const Control reading{.chunk_bytes = 256, .read = Read{{1}, 4096, 100}};
   Seeds seeds;
   for (const MessageBody& body : std::initializer_list<MessageBody>{
-           streamed, riding, Ready{.credit = {0, {1, 2}}}, Ready{cause},
-           Credit{2, {7}, {1}}, Result{}, Abort{true, cause, 4, {2}},
-           AbortAck{true, 4}, Extend{std::chrono::seconds(1)}, Ping{true}})
+           streamed, riding, reading, Ready{.credit = {0, {1, 2}}},
+           Ready{cause}, Credit{2, {7}, {1}}, Result{},
+           Abort{true, cause, 4, {2}}, AbortAck{true, 4},
+           Extend{std::chrono::seconds(1)}, Ping{true}})
     seeds.push_back(Encode({1, 2, 3, 9, "hello", body}));
   return seeds;
 }

@@ -37,21 +37,38 @@ LocalAgent::LocalAgent(uint64_t size, const kvferry::Options& options)
       region(agent.Register(buffer.address(), size, Buffer::memory())),
       grant(agent.OpenGrant({{{region.id(), 0, size}}})) {}
 
-kvferry::Op LocalAgent::Start(const Target& target, Write write) {
+const kvferry::Peer& LocalAgent::PeerOf(const Target& target) {
   if (!peers.contains(target.info)) {
     peers.emplace(target.info, agent.AddPeer(target.info));
   }
+  return peers.at(target.info);
+}
+
+kvferry::Op LocalAgent::Read(const Target& target, Write read) {
+  if (!read.label.empty()) read.source = {};
+  return PeerOf(target).Read(
+      {.size = sizeof(kvf_read_args),
+       .token = read.token.value_or(target.token),
+       .source = read.source.Resolve(target.region),
+       .destination = read.destination.Resolve(region.id()),
+       .label = kvferry::AsBytes(read.label),
+       .timeout = read.timeout,
+       .priority = read.priority,
+       .bytes_per_second = read.bytes_per_second});
+}
+
+kvferry::Op LocalAgent::Start(const Target& target, Write write) {
   if (!write.label.empty()) write.destination = {};
-  return peers.at(target.info)
-      .Write({.size = sizeof(kvf_write_args),
-              .token = write.token.value_or(target.token),
-              .source = write.source.Resolve(region.id()),
-              .destination = write.destination.Resolve(target.region),
-              .label = kvferry::AsBytes(write.label),
-              .notice = kvferry::AsBytes(write.notice),
-              .timeout = write.timeout,
-              .priority = write.priority,
-              .bytes_per_second = write.bytes_per_second});
+  return PeerOf(target).Write(
+      {.size = sizeof(kvf_write_args),
+       .token = write.token.value_or(target.token),
+       .source = write.source.Resolve(region.id()),
+       .destination = write.destination.Resolve(target.region),
+       .label = kvferry::AsBytes(write.label),
+       .notice = kvferry::AsBytes(write.notice),
+       .timeout = write.timeout,
+       .priority = write.priority,
+       .bytes_per_second = write.bytes_per_second});
 }
 
 Agent::Agent(uint64_t size, const kvferry::Options& options,
@@ -70,6 +87,12 @@ Op Agent::Start(const Target& target, const Write& write) {
               target, write)};
 }
 
+Op Agent::Read(const Agent& owner, const Write& read) {
+  return {process(), Run([](LocalAgent& self, const Target& t,
+                            const Write& r) { return Export(self.Read(t, r)); },
+                         owner.target(), read)};
+}
+
 uint64_t Agent::Register(uint64_t offset, uint64_t length) {
   const uint64_t id = Run(
       [](LocalAgent& self, uint64_t o, uint64_t l) {
@@ -84,16 +107,17 @@ uint64_t Agent::Register(uint64_t offset, uint64_t length) {
   return id;
 }
 
-Grant Agent::OpenGrant(const List& spans) {
+Grant Agent::OpenGrant(const List& spans, uint32_t access) {
   return Run(
-      [](LocalAgent& self, List owned) {
+      [](LocalAgent& self, List owned, uint32_t allowed) {
         const kvf_list list = owned.Resolve(self.region.id());
         Grant grant{};
-        Check(kvf_grant_open(self.agent.handle(), list.spans, list.span_count,
-                             {}, &grant.handle, &grant.token));
+        Check(kvf_grant_open_for(self.agent.handle(), allowed, list.spans,
+                                 list.span_count, {}, &grant.handle,
+                                 &grant.token));
         return grant;
       },
-      spans);
+      spans, access);
 }
 
 void Agent::Bind(const Grant& grant, const std::string& label,

@@ -34,6 +34,7 @@ inline List Span(uint64_t offset, uint64_t length) {
   return {.spans = {{0, offset, length}}};
 }
 
+// For a read, the source is the peer's and the destination its own.
 struct Write {
   List source;
   List destination;
@@ -68,6 +69,8 @@ struct Grant {
 struct LocalAgent {
   LocalAgent(uint64_t size, const kvferry::Options& options);
   kvferry::Op Start(const Target& target, Write write);
+  kvferry::Op Read(const Target& target, Write read);
+  const kvferry::Peer& PeerOf(const Target& target);
 
   Buffer buffer;
   kvferry::Agent agent;
@@ -86,10 +89,11 @@ class Agent : public Remote<LocalAgent> {
   Op Start(const Agent& receiver, const Write& write) {
     return Start(receiver.target(), write);
   }
+  Op Read(const Agent& owner, const Write& read);
 
   // Another region, over part of the buffer.
   uint64_t Register(uint64_t offset, uint64_t length);
-  Grant OpenGrant(const List& spans);
+  Grant OpenGrant(const List& spans, uint32_t access = KVF_ACCESS_WRITE);
   void Bind(const Grant& grant, const std::string& label, const List& list);
   Op Expect(const Grant& grant, double timeout = 0);
   void CloseGrant(const Grant& grant);

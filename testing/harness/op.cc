@@ -52,6 +52,15 @@ void Op::Release() const {
   process_->Run([](kvferry::Op* op) { op->Close(); }, op_);
 }
 
+void Op::Withdraw() const {
+  process_->Run([](kvferry::Op* op) { op->Withdraw(); }, op_);
+}
+
+std::vector<kvferry::Delivery> Op::Deliveries() const {
+  Wait();
+  return process_->Run([](kvferry::Op* op) { return op->Deliveries(); }, op_);
+}
+
 void Op::SendSlice(const Slice& slice) const {
   process_->Run(
       [](kvferry::Op* op, const Slice& s) {

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "kvferry.hpp"
 #include "testing/harness/process.h"
@@ -44,6 +45,8 @@ class Op {
   void Cancel(const std::string& reason = "") const;
   void Extend(double timeout) const;
   void Release() const;
+  void Withdraw() const;
+  std::vector<kvferry::Delivery> Deliveries() const;
   void SendSlice(const Slice& slice) const;
   bool WaitLayer(uint32_t layer, double wait) const;
   kvf_op handle() const;

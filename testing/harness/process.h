@@ -29,6 +29,14 @@ struct kvf::process::archive::Describe<kvferry::Result> {
   }
 };
 
+template <>
+struct kvf::process::archive::Describe<kvferry::Delivery> {
+  static auto Fields(kvferry::Delivery& d) {
+    return std::tie(d.instance, d.peer, d.ranks, d.code, d.message, d.retryable,
+                    d.bytes);
+  }
+};
+
 namespace kvf::test {
 
 // Create it on the main thread: the kernel kills it when that thread ends.

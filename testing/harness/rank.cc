@@ -72,7 +72,7 @@ LocalRank::LocalRank(Cache layout, const kvferry::Options& options,
       oracle(cache, buffer, seed),
       transceiver(Open(cache, buffer, options)) {}
 
-kvferry::Op LocalRank::Send(const Request& request) const {
+kvferry::Op LocalRank::Send(const Request& request, uint64_t receivers) const {
   const std::vector<kvf_blocks> lists = RawBlocks(request);
   return transceiver.Send({.size = sizeof(kvf_send_args),
                            .id = request.id.c_str(),
@@ -83,26 +83,27 @@ kvferry::Op LocalRank::Send(const Request& request) const {
                            .aux = kvferry::AsBytes(request.aux),
                            .timeout = request.timeout,
                            .priority = request.priority,
-                           .bytes_per_second = request.bytes_per_second});
+                           .bytes_per_second = request.bytes_per_second,
+                           .receivers = receivers});
 }
 
-kvferry::Op LocalRank::Receive(const Request& request,
-                               const Addresses& peers) const {
+kvferry::Op LocalRank::Receive(const Request& request, const Addresses& peers,
+                               bool pulls) const {
   const std::vector<kvf_blocks> lists = RawBlocks(request);
   std::vector<const char*> addresses;
   for (const std::string& peer : peers) addresses.push_back(peer.c_str());
-  return transceiver.Receive(
-      {.size = sizeof(kvf_receive_args),
-       .id = request.id.c_str(),
-       .peers = addresses.data(),
-       .peer_count = addresses.size(),
-       .blocks = lists.data(),
-       .group_count = lists.size(),
-       .tokens = request.tokens,
-       .timeout = request.timeout,
-       .incarnations = request.incarnations.empty()
-                           ? nullptr
-                           : request.incarnations.data()});
+  const kvf_receive_args args{
+      .size = sizeof(kvf_receive_args),
+      .id = request.id.c_str(),
+      .peers = addresses.data(),
+      .peer_count = addresses.size(),
+      .blocks = lists.data(),
+      .group_count = lists.size(),
+      .tokens = request.tokens,
+      .timeout = request.timeout,
+      .incarnations =
+          request.incarnations.empty() ? nullptr : request.incarnations.data()};
+  return pulls ? transceiver.Pull(args) : transceiver.Receive(args);
 }
 
 Rank::Rank(const Cache& cache, const kvferry::Options& options,
@@ -111,16 +112,40 @@ Rank::Rank(const Cache& cache, const kvferry::Options& options,
       address_(
           Run([](LocalRank& self) { return self.transceiver.Address(); })) {}
 
-Op Rank::Offer(const Request& request) {
+Op Rank::Offer(const Request& request, uint64_t receivers) {
   Fill(request);
-  return Send(request);
+  return Send(request, receivers);
 }
 
-Op Rank::Send(const Request& request) {
-  const auto send = [](LocalRank& self, const Request& r) {
-    return Export(self.Send(r));
+Op Rank::Send(const Request& request, uint64_t receivers) {
+  const auto send = [](LocalRank& self, const Request& r, uint64_t n) {
+    return Export(self.Send(r, n));
   };
-  return {process(), Run(send, request)};
+  return {process(), Run(send, request, receivers)};
+}
+
+Op Rank::OfferForPulls(const Request& request) {
+  Fill(request);
+  const auto offer = [](LocalRank& self, const Request& r) {
+    const std::vector<kvf_blocks> lists = RawBlocks(r);
+    return Export(
+        self.transceiver.Offer({.size = sizeof(kvf_offer_args),
+                                .key = r.id.c_str(),
+                                .blocks = lists.data(),
+                                .group_count = lists.size(),
+                                .tokens = r.tokens,
+                                .aux = kvferry::AsBytes(r.aux),
+                                .lease = r.timeout,
+                                .bytes_per_second = r.bytes_per_second}));
+  };
+  return {process(), Run(offer, request)};
+}
+
+Op Rank::Pull(const Request& request, const Addresses& peers) {
+  const auto pull = [](LocalRank& self, const Request& r, const Addresses& p) {
+    return Export(self.Receive(r, p, /*pulls=*/true));
+  };
+  return {process(), Run(pull, request, peers)};
 }
 
 Op Rank::Receive(const Request& request, const Addresses& peers) {

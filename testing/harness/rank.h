@@ -21,8 +21,9 @@ using Addresses = std::vector<std::string>;
 // The child's half.
 struct LocalRank {
   LocalRank(Cache layout, const kvferry::Options& options, uint64_t seed);
-  kvferry::Op Send(const Request& request) const;
-  kvferry::Op Receive(const Request& request, const Addresses& peers) const;
+  kvferry::Op Send(const Request& request, uint64_t receivers = 1) const;
+  kvferry::Op Receive(const Request& request, const Addresses& peers,
+                      bool pulls = false) const;
 
   Cache cache;
   Buffer buffer;
@@ -37,8 +38,11 @@ class Rank : public Remote<LocalRank> {
 
   const std::string& address() const { return address_; }
   // Fills the request's slots, then sends them.
-  Op Offer(const Request& request);
-  Op Send(const Request& request);
+  Op Offer(const Request& request, uint64_t receivers = 1);
+  Op Send(const Request& request, uint64_t receivers = 1);
+  // Fills them, and offers them under the request's id for its timeout.
+  Op OfferForPulls(const Request& request);
+  Op Pull(const Request& request, const Addresses& peers);
   Op Receive(const Request& request, const Addresses& peers);
   Op Receive(const Request& request, const Rank& sender) {
     return Receive(request, Addresses{sender.address()});

@@ -103,8 +103,8 @@ class Request final : public Workload {
       const bool withdraws = !party.sends && Disturbs(12);
       party.node->Post([this, &party, withdraws] {
         if (withdraws)
-          party.node->transceiver().CancelOffer(id_, peers_,
-                                                Error(KVF_CANCELLED, "left"));
+          party.node->transceiver().CancelRemoteSend(
+              id_, peers_, Error(KVF_CANCELLED, "left"));
         Start(party);
       });
     });
@@ -114,7 +114,7 @@ class Request final : public Workload {
     schedule_.After(kShortLease / 4, [this, &party] {
       party.node->Post([this, &party] {
         NoteExtension(party, schedule_.now() + kPatience);
-        party.node->transceiver().ExtendOffer(id_, peers_, kPatience);
+        party.node->transceiver().ExtendRemoteSend(id_, peers_, kPatience);
       });
     });
     schedule_.After(kShortLease * 3 / 2, [this, &party] {

@@ -165,6 +165,14 @@ void Scenario::StartStorm() {
         cluster_,
         {from, to, healthy ? kPatience : milliseconds(150), healthy}));
   }
+  if (schedule_.OneIn(3)) {
+    const size_t owner = schedule_.Below(cluster_.ranks());
+    const size_t reader = schedule_.Below(cluster_.ranks());
+    const bool healthy = IsHealthy({owner, reader});
+    workloads_.push_back(StartReads(
+        cluster_, {owner, reader, 2 * kLongestRewrite,
+                   healthy ? kPatience : milliseconds(150), healthy}));
+  }
   for (size_t rank = 0; rank < cluster_.ranks(); ++rank) {
     if (!cluster_.rank(rank).life().stormy) continue;
     while (schedule_.OneIn(3)) {

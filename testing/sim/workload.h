@@ -60,6 +60,18 @@ struct RewritePlan {
 std::unique_ptr<Workload> StartRewrites(Cluster& cluster,
                                         const RewritePlan& plan);
 
+struct ReadPlan {
+  size_t owner = 0;
+  size_t reader = 0;
+  size_t bytes = 0;    // At most.
+  Duration timeout{};  // Of each read.
+  bool healthy = false;
+};
+
+// A few reads at once from one grant, which may close under them. Some are
+// cancelled, cut short or extended.
+std::unique_ptr<Workload> StartReads(Cluster& cluster, const ReadPlan& plan);
+
 struct MessagePlan {
   size_t from = 0;
   size_t to = 0;  // Only one workload may open a rank's inbox.

@@ -40,7 +40,8 @@ Engine::Engine(const Config& config, Platform platform, Time now)
       sender_(identity_, reactor_, dispatcher_, copier_, counters_,
               platform_.timeline, platform_.clock),
       receiver_(identity_, reactor_, dispatcher_, copier_, planner_, tags_,
-                counters_, platform_.timeline) {
+                sender_, counters_, platform_.timeline),
+      reader_(reactor_, sender_, receiver_) {
   reactor_.AdvanceTo(now);
 }
 

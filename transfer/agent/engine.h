@@ -12,6 +12,7 @@
 #include "transfer/agent/config/options.h"
 #include "transfer/agent/flow/dispatcher.h"
 #include "transfer/agent/link/peer_table.h"
+#include "transfer/agent/read/reader.h"
 #include "transfer/agent/write/receiver.h"
 #include "transfer/agent/write/sender.h"
 
@@ -72,6 +73,7 @@ class Engine {
   PeerTable& peers() { return peers_; }
   Sender& sender() { return sender_; }
   Receiver& receiver() { return receiver_; }
+  Reader& reader() { return reader_; }
   // As Copier::AddEngine.
   void AddCopyEngine(kvf_memory memory, CopyEngine& engine) {
     copier_.AddEngine(memory, engine);
@@ -81,9 +83,10 @@ class Engine {
   // Backends with no peer yet are looked at only if `thorough`.
   bool Step(Time now, bool thorough);
   kvf_stats Stats() const;
-  // For closing. No write is running or settling.
+  // For closing. No write or read is running or settling.
   bool settled() const {
-    return sender_.live_writes() + receiver_.live_writes() == 0;
+    return sender_.live_writes() + receiver_.live_writes() == 0 &&
+           reader_.idle();
   }
   // As Copier::Drain.
   bool DrainCopies() { return copier_.Drain(); }
@@ -108,6 +111,7 @@ class Engine {
   PeerTable peers_;
   Sender sender_;
   Receiver receiver_;
+  Reader reader_;
 };
 
 }  // namespace kvf

@@ -52,7 +52,7 @@ enum {
   KVF_DEADLINE_EXCEEDED = 4,  /* The timeout passed, on either side. */
   KVF_INVALID_HANDLE = 5,     /* Null, released or of another kind. */
   KVF_ID_REUSED = 6,          /* An id names one attempt. */
-  KVF_NOT_GRANTED = 7,        /* The grant is unknown, closed or too small. */
+  KVF_NOT_GRANTED = 7,        /* No open grant or offer allows it. */
   KVF_RESOURCE_EXHAUSTED = 8, /* A limit, memory, or staging in quarantine. */
   KVF_MISMATCH = 9,           /* The two caches or requests disagree. */
   KVF_INCOMPLETE = 10,        /* A slice was missing or repeated. */
@@ -92,7 +92,7 @@ typedef struct kvf_prepared { uint64_t id; } kvf_prepared;
 typedef struct kvf_scope { uint64_t id; } kvf_scope;
 typedef struct kvf_transceiver { uint64_t id; } kvf_transceiver;
 typedef struct kvf_queue { uint64_t id; } kvf_queue;
-/* Work with exactly one outcome: a write, an arrival, a session or a probe. */
+/* Work with exactly one outcome, such as a write, a read or a session. */
 typedef struct kvf_op { uint64_t id; } kvf_op;
 /* clang-format on */
 
@@ -308,17 +308,17 @@ KVF_API kvf_error* kvf_agent_metrics(kvf_agent agent, char** text);
 KVF_API kvf_error* kvf_region_register(kvf_agent agent, void* address,
                                        uint64_t length, kvf_memory memory,
                                        kvf_region* region);
-/* Cancels the writes from the region and closes the grants over it. On return
+/* Cancels the ops that use the region and closes the grants over it. On return
  * kvferry has let go of the memory. */
 KVF_API kvf_error* kvf_region_release(kvf_region region);
 
-/* Makes the agent that published `info` a target for writes, without contacting
- * it. Only the writing side needs to. Fails with KVF_WRONG_VERSION,
- * KVF_UNSUPPORTED (no common backend), KVF_UNAUTHENTICATED or
- * KVF_RESOURCE_EXHAUSTED. */
+/* Makes the agent that published `info` known, without contacting
+ * it. Only the side that writes or reads needs to. Fails with
+ * KVF_WRONG_VERSION, KVF_UNSUPPORTED (no common backend), KVF_UNAUTHENTICATED
+ * or KVF_RESOURCE_EXHAUSTED. */
 KVF_API kvf_error* kvf_peer_add(kvf_agent agent, kvf_bytes info,
                                 kvf_peer* peer);
-/* Cancels the writes made through this handle, and waits for their copies. */
+/* Cancels the ops made through this handle, and waits for their copies. */
 KVF_API kvf_error* kvf_peer_release(kvf_peer peer);
 
 typedef struct kvf_span {
@@ -356,7 +356,7 @@ typedef struct kvf_list {
   size_t strided_count;
 } kvf_list;
 
-/* Whoever holds a grant's token may write inside the grant. */
+/* Whoever holds a grant's token may do what the grant allows. */
 typedef struct kvf_token {
   uint8_t bytes[16];
 } kvf_token;
@@ -366,9 +366,18 @@ typedef struct kvf_token {
 KVF_API kvf_error* kvf_grant_open(kvf_agent agent, const kvf_span* spans,
                                   size_t span_count, kvf_ready ready,
                                   kvf_grant* grant, kvf_token* token);
-/* Has writes that carry `label` (1 to 256 bytes) land in `destination`, so that
- * the writer need not know the addresses. Replaces an earlier binding. Fails
- * with KVF_OUT_OF_RANGE or KVF_NOT_GRANTED. */
+
+enum { KVF_ACCESS_WRITE = 1, KVF_ACCESS_READ = 2 };
+
+/* The same, where `access` says what peers may do: either KVF_ACCESS_*, or both
+ * joined by `|`. A grant that is only read may lie in read-only memory. */
+KVF_API kvf_error* kvf_grant_open_for(kvf_agent agent, uint32_t access,
+                                      const kvf_span* spans, size_t span_count,
+                                      kvf_ready ready, kvf_grant* grant,
+                                      kvf_token* token);
+/* Has writes and reads that carry `label` (1 to 256 bytes) use `destination`,
+ * so that the peer need not know the addresses. Replaces an earlier binding.
+ * Fails with KVF_OUT_OF_RANGE or KVF_NOT_GRANTED. */
 KVF_API kvf_error* kvf_grant_bind(kvf_grant grant, kvf_bytes label,
                                   const kvf_list* destination);
 /* An op that succeeds with the oldest unclaimed write that has landed in the
@@ -376,7 +385,8 @@ KVF_API kvf_error* kvf_grant_bind(kvf_grant grant, kvf_bytes label,
  * 4,096 notices or 16 MiB of them are unclaimed, more are refused. */
 KVF_API kvf_error* kvf_grant_expect(kvf_grant grant, double timeout,
                                     kvf_op* op);
-/* Stops the writes into the grant and frees it. Nothing lands afterwards. */
+/* Stops the grant's writes and reads, and frees it. Afterwards nothing lands in
+ * it, and nothing is gathered from it. */
 KVF_API kvf_error* kvf_grant_close(kvf_grant grant);
 
 /* Admits the writes that carry `number`, which is not 0, into whichever of this
@@ -439,6 +449,30 @@ typedef struct kvf_write_args {
  * the agent's work. */
 KVF_API kvf_error* kvf_write(kvf_peer peer, const kvf_write_args* args,
                              kvf_op* op);
+
+typedef struct kvf_read_args {
+  size_t size;
+  kvf_token token; /* Of a grant with KVF_ACCESS_READ. */
+  kvf_list source; /* In the peer's regions. */
+  /* As many bytes as the source, cut anywhere, none of them named twice. */
+  kvf_list destination;
+  kvf_bytes label; /* Instead of `source`: see kvf_grant_bind. */
+  kvf_ready ready; /* Of the destination. */
+  double timeout;
+  int32_t priority;          /* KVF_PRIORITY_* */
+  uint64_t bytes_per_second; /* A cap, if not 0. */
+  /* Each in place of `source` or `destination`, unless its list is 0. */
+  kvf_selection prepared_source;
+  kvf_selection prepared_destination;
+} kvf_read_args;
+
+/* Starts a read, which the peer answers with a write. The source must not
+ * change until the outcome. A bad destination, or sizes that differ, fail the
+ * call; a bad source fails the op, with no byte written. After any other
+ * failure the destination is unspecified, but nothing more lands in it. The op
+ * fails with KVF_UNSUPPORTED if the peer's release cannot be read. */
+KVF_API kvf_error* kvf_read(kvf_peer peer, const kvf_read_args* args,
+                            kvf_op* op);
 
 /* Sends 1 byte to 1 MiB to the peer's inbox, with no region or grant. The op
  * succeeds once the message is there. Concurrent messages are unordered. It
@@ -508,7 +542,14 @@ typedef struct kvf_group {
    */
   const float* scales;
   size_t scale_count;
+  uint64_t flags; /* KVF_GROUP_* */
 } kvf_group;
+
+/* Every context-parallel rank holds all of the group's tokens. */
+enum { KVF_GROUP_CP_REPLICATED = 1 };
+
+/* As cp_interleave: each rank holds one run of the request's blocks. */
+#define KVF_CP_CONTIGUOUS UINT64_MAX
 
 typedef struct kvf_cache {
   size_t size;
@@ -527,6 +568,12 @@ typedef struct kvf_cache {
   /* Names the model's weights. If both sides give one, they must be equal, and
    * the fingerprints are not compared. */
   const char* weights_digest;
+  /* Context parallelism: token t is on rank (t / cp_interleave) % cp_size, and
+   * each rank packs its tokens in order into its own blocks. For the last two,
+   * 0 means 1. A side has tp_size * pp_size * cp_size ranks. */
+  uint32_t cp_rank;
+  uint32_t cp_size;
+  uint64_t cp_interleave;
 } kvf_cache;
 
 /* Starts one rank. The cache's memory must stay mapped until it closes. Fails
@@ -575,17 +622,13 @@ KVF_API kvf_error* kvf_transceiver_cancel(kvf_transceiver transceiver,
  *
  * Moves the deadline of each peer's send to `timeout` from now, at most an
  * hour, unless it is later already. A peer with no such send ignores it. */
-KVF_API kvf_error* kvf_transceiver_extend_offer(kvf_transceiver transceiver,
-                                                const char* id,
-                                                const char* const* peers,
-                                                size_t peer_count,
-                                                double timeout);
+KVF_API kvf_error* kvf_transceiver_extend_remote_send(
+    kvf_transceiver transceiver, const char* id, const char* const* peers,
+    size_t peer_count, double timeout);
 /* As kvf_transceiver_cancel, and cancels the peers' sends too, begun or not. */
-KVF_API kvf_error* kvf_transceiver_cancel_offer(kvf_transceiver transceiver,
-                                                const char* id,
-                                                const char* const* peers,
-                                                size_t peer_count,
-                                                const char* reason);
+KVF_API kvf_error* kvf_transceiver_cancel_remote_send(
+    kvf_transceiver transceiver, const char* id, const char* const* peers,
+    size_t peer_count, const char* reason);
 
 /* A request's blocks in one group. Entries that hold no token from
  * `first_token` up to the session's `tokens` are ignored, so they may be
@@ -617,13 +660,36 @@ typedef struct kvf_send_args {
   double timeout;
   int32_t priority;          /* KVF_PRIORITY_* */
   uint64_t bytes_per_second; /* A cap on the whole session, if not 0. */
+  /* How many groups of ranks receive it, up to 256; 0 means 1. Groups with the
+   * same number of ranks, if above 1, need the `instance` option. */
+  uint64_t receivers;
 } kvf_send_args;
 
-/* Offers a request's cache, which must not change until the outcome. It
- * succeeds when every rank of one receiving group has what it asked for. A bad
- * block id fails the call with KVF_OUT_OF_RANGE. */
+/* Sends a request's cache, which must not change until the outcome. It ends
+ * when each receiving group has succeeded or failed, and succeeds if every rank
+ * of them all has what it asked for. A bad block id fails the call with
+ * KVF_OUT_OF_RANGE. */
 KVF_API kvf_error* kvf_send(kvf_transceiver transceiver,
                             const kvf_send_args* args, kvf_op* op);
+
+/* How a send ended for one receiving group. Its strings are never NULL, and
+ * stay valid until the op is released. */
+typedef struct kvf_delivery {
+  size_t size;
+  const char* instance; /* The group's `instance` option. */
+  const char* peer; /* The address of its lowest rank that was heard from. */
+  uint32_t ranks;   /* 0 if no rank of it asked. */
+  kvf_code code;
+  const char* message;
+  int32_t retryable;
+  uint64_t bytes;
+} kvf_delivery;
+
+/* For a send that is done, sets `count` to its number of receivers, and fills
+ * in up to `capacity`, in the order in which the groups were first heard from.
+ * With 0, `deliveries` may be NULL. Until it is done, `count` is 0. */
+KVF_API kvf_error* kvf_send_deliveries(kvf_op op, kvf_delivery* deliveries,
+                                       size_t capacity, size_t* count);
 
 /* Half-open ranges of the model's layers and the request's tokens. They are cut
  * to what this rank holds, so UINT32_MAX and UINT64_MAX mean "to the end".
@@ -659,14 +725,14 @@ typedef struct kvf_receive_args {
   uint64_t tokens;
   kvf_ready ready; /* Of the destination blocks. */
   double timeout;
-  /* NULL, or for each of `peers` the incarnation that made the offer, or 0 for
-   * any. If another answers at that address, the offer died with its process,
+  /* NULL, or for each of `peers` the incarnation that began the send, or 0 for
+   * any. If another answers at that address, the send died with its process,
    * and the receive fails at once with KVF_PEER_LOST. */
   const uint64_t* incarnations;
 } kvf_receive_args;
 
-/* Asks for a request's cache, before or after it is offered. Slots outside the
- * wanted tokens are left alone; after a failure the wanted ones are
+/* Asks for a request's cache, before or after its send begins. Slots outside
+ * the wanted tokens are left alone; after a failure the wanted ones are
  * unspecified. A block id that is out of range, or listed twice, fails the
  * call. */
 KVF_API kvf_error* kvf_receive(kvf_transceiver transceiver,
@@ -675,6 +741,36 @@ KVF_API kvf_error* kvf_receive(kvf_transceiver transceiver,
  * `wait` has passed, and says whether the layer has landed. */
 KVF_API kvf_error* kvf_receive_wait_layer(kvf_op op, uint32_t layer,
                                           double wait, int32_t* landed);
+
+typedef struct kvf_offer_args {
+  size_t size;
+  const char* key;          /* Up to 256 bytes. Keys are apart from ids. */
+  const kvf_blocks* blocks; /* One for each group, in the cache's order. */
+  size_t group_count;
+  uint64_t tokens;
+  kvf_bytes aux; /* For every pull; as in kvf_send_args. */
+  kvf_ready ready;
+  double lease;              /* As a timeout. kvf_op_extend renews it. */
+  int32_t priority;          /* KVF_PRIORITY_* */
+  uint64_t bytes_per_second; /* A cap on all its pulls together, if not 0. */
+} kvf_offer_args;
+
+/* Lets any number of ranks pull these blocks, which must not change until the
+ * outcome. The op succeeds when it is withdrawn, and fails with
+ * KVF_DEADLINE_EXCEEDED when its lease ends, or at once with KVF_ID_REUSED
+ * while another offer has the key. Its `bytes` are those of all its pulls. */
+KVF_API kvf_error* kvf_offer(kvf_transceiver transceiver,
+                             const kvf_offer_args* args, kvf_op* op);
+/* Ends an offer, and fails the pulls of it that are under way. This waits only
+ * for local copies. On return the op is done, so the blocks and the key may be
+ * used again. The op must still be released. */
+KVF_API kvf_error* kvf_offer_withdraw(kvf_op op);
+/* As kvf_receive, from the offers whose key is `args->id`. It may be repeated,
+ * and `tokens` may be fewer than were offered. It does not wait for an offer:
+ * with none, the op fails with KVF_NOT_GRANTED, and with KVF_UNSUPPORTED if a
+ * peer's release has no offers. */
+KVF_API kvf_error* kvf_pull(kvf_transceiver transceiver,
+                            const kvf_receive_args* args, kvf_op* op);
 
 /* A rank's vote while its op is not done. */
 #define KVF_VOTE_PENDING (-1)

@@ -125,7 +125,20 @@ struct Result {
   bool ok() const { return code == KVF_OK; }
 };
 
-// A write, an arrival, a session or a probe.
+// How a send ended for one receiving group.
+struct Delivery {
+  std::string instance;
+  std::string peer;
+  uint32_t ranks = 0;
+  kvf_code code = KVF_OK;
+  std::string message;
+  bool retryable = false;
+  uint64_t bytes = 0;
+
+  bool ok() const { return code == KVF_OK; }
+};
+
+// Work with exactly one outcome, such as a write, a read or a session.
 class Op : public detail::Owner<kvf_op, kvf_op_release> {
  public:
   using Owner::Owner;
@@ -157,7 +170,22 @@ class Op : public detail::Owner<kvf_op, kvf_op_release> {
   void SendSlice(const kvf_slice& slice) const {
     Check(kvf_send_slice(handle(), &slice));
   }
-  // For a receive.
+  // For a send that is done.
+  std::vector<Delivery> Deliveries() const {
+    size_t count = 0;
+    Check(kvf_send_deliveries(handle(), nullptr, 0, &count));
+    std::vector<kvf_delivery> raw(count, KVF_INIT(kvf_delivery));
+    Check(kvf_send_deliveries(handle(), raw.data(), raw.size(), &count));
+    std::vector<Delivery> deliveries;
+    deliveries.reserve(raw.size());
+    for (const kvf_delivery& one : raw)
+      deliveries.push_back({one.instance, one.peer, one.ranks, one.code,
+                            one.message, one.retryable != 0, one.bytes});
+    return deliveries;
+  }
+  // For an offer. On return its blocks may be reused.
+  void Withdraw() const { Check(kvf_offer_withdraw(handle())); }
+  // For a receive or a pull.
   bool WaitLayer(uint32_t layer, double wait = -1) const {
     int32_t landed = 0;
     Check(kvf_receive_wait_layer(handle(), layer, wait, &landed));
@@ -263,6 +291,19 @@ class Peer : public detail::Owner<kvf_peer, kvf_peer_release> {
     args.notice = AsBytes(notice);
     return Write(args);
   }
+  [[nodiscard]] Op Read(const kvf_read_args& args) const {
+    kvf_op op{};
+    Check(kvf_read(handle(), &args, &op));
+    return Op(op);
+  }
+  [[nodiscard]] Op Read(const kvf_token& token, const kvf_list& remote,
+                        const kvf_list& local) const {
+    auto args = KVF_INIT(kvf_read_args);
+    args.token = token;
+    args.source = remote;
+    args.destination = local;
+    return Read(args);
+  }
   [[nodiscard]] Op Notify(std::string_view message, double timeout = 0) const {
     kvf_op op{};
     Check(kvf_peer_notify(handle(), AsBytes(message), timeout, &op));
@@ -320,10 +361,15 @@ class Agent : public detail::Owner<kvf_agent, kvf_agent_close> {
   }
   [[nodiscard]] Grant OpenGrant(std::span<const kvf_span> spans,
                                 kvf_ready ready = {}) const {
+    return OpenGrantFor(KVF_ACCESS_WRITE, spans, ready);
+  }
+  [[nodiscard]] Grant OpenGrantFor(uint32_t access,
+                                   std::span<const kvf_span> spans,
+                                   kvf_ready ready = {}) const {
     kvf_grant grant{};
     kvf_token token{};
-    Check(kvf_grant_open(handle(), spans.data(), spans.size(), ready, &grant,
-                         &token));
+    Check(kvf_grant_open_for(handle(), access, spans.data(), spans.size(),
+                             ready, &grant, &token));
     return {grant, token};
   }
   [[nodiscard]] Scope OpenScope(uint64_t number) const {
@@ -378,18 +424,20 @@ class Transceiver
   void Cancel(const std::string& id, const std::string& reason = {}) const {
     Check(kvf_transceiver_cancel(handle(), id.c_str(), reason.c_str()));
   }
-  // For a rank that has yet to receive what `peers` offer.
-  void ExtendOffer(const std::string& id, const std::vector<std::string>& peers,
-                   double timeout) const {
-    Check(kvf_transceiver_extend_offer(handle(), id.c_str(),
-                                       AsAddresses(peers).data(), peers.size(),
-                                       timeout));
+  // For a rank that has yet to receive what `peers` send.
+  void ExtendRemoteSend(const std::string& id,
+                        const std::vector<std::string>& peers,
+                        double timeout) const {
+    Check(kvf_transceiver_extend_remote_send(handle(), id.c_str(),
+                                             AsAddresses(peers).data(),
+                                             peers.size(), timeout));
   }
-  void CancelOffer(const std::string& id, const std::vector<std::string>& peers,
-                   const std::string& reason = {}) const {
-    Check(kvf_transceiver_cancel_offer(handle(), id.c_str(),
-                                       AsAddresses(peers).data(), peers.size(),
-                                       reason.c_str()));
+  void CancelRemoteSend(const std::string& id,
+                        const std::vector<std::string>& peers,
+                        const std::string& reason = {}) const {
+    Check(kvf_transceiver_cancel_remote_send(handle(), id.c_str(),
+                                             AsAddresses(peers).data(),
+                                             peers.size(), reason.c_str()));
   }
 
   [[nodiscard]] Op Send(const kvf_send_args& args) const {
@@ -400,6 +448,16 @@ class Transceiver
   [[nodiscard]] Op Receive(const kvf_receive_args& args) const {
     kvf_op op{};
     Check(kvf_receive(handle(), &args, &op));
+    return Op(op);
+  }
+  [[nodiscard]] Op Offer(const kvf_offer_args& args) const {
+    kvf_op op{};
+    Check(kvf_offer(handle(), &args, &op));
+    return Op(op);
+  }
+  [[nodiscard]] Op Pull(const kvf_receive_args& args) const {
+    kvf_op op{};
+    Check(kvf_pull(handle(), &args, &op));
     return Op(op);
   }
 

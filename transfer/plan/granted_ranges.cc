@@ -45,13 +45,24 @@ absl::StatusOr<CopyList> GrantedRanges::Admit(
   return AdmitResolved(Resolve(destination, regions_, KVF_NOT_GRANTED));
 }
 
+absl::StatusOr<CopyList> GrantedRanges::AdmitSource(
+    const PackedView& source) const {
+  KVF_RETURN_IF_ERROR(MeasureList(source).status());
+  KVF_ASSIGN_OR_RETURN(CopyList list,
+                       Resolve(source, regions_, KVF_NOT_GRANTED));
+  KVF_RETURN_IF_ERROR(CheckInside(list));
+  return list;
+}
+
 absl::StatusOr<CopyList> GrantedRanges::AdmitResolved(
     absl::StatusOr<CopyList> list) const {
   KVF_RETURN_IF_ERROR(list.status());
   KVF_RETURN_IF_ERROR(CheckInside(*list));
   KVF_ASSIGN_OR_RETURN(const std::optional<uint64_t> overlap,
                        FindOverlap(*list));
-  if (overlap) return Invalid("destinations overlap at ", Describe(*overlap));
+  if (overlap)
+    return Invalid("destinations overlap at ",
+                   DescribeAddress(regions_, *overlap));
   return list;
 }
 
@@ -97,12 +108,12 @@ absl::Status GrantedRanges::CheckInside(const CopyList& list) const {
 
 absl::Status GrantedRanges::NotCovered(uint64_t address,
                                        uint64_t length) const {
-  return Error(KVF_NOT_GRANTED, length, " bytes at ", Describe(address),
-               " lie outside the grant");
+  return Error(KVF_NOT_GRANTED, length, " bytes at ",
+               DescribeAddress(regions_, address), " lie outside the grant");
 }
 
-std::string GrantedRanges::Describe(uint64_t address) const {
-  for (const auto& [id, region] : regions_) {
+std::string DescribeAddress(const RegionTable& regions, uint64_t address) {
+  for (const auto& [id, region] : regions) {
     if (address - region.address < region.length) {
       return absl::StrCat("offset ", address - region.address, " of region ",
                           id);

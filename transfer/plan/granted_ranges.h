@@ -22,6 +22,8 @@ class GrantedRanges {
   absl::StatusOr<CopyList> Admit(const kvf_list& destination) const;
   // Takes no more heap than DecodedBytesBound.
   absl::StatusOr<CopyList> Admit(const PackedView& destination) const;
+  // The same for the source of a read, which may name a byte twice.
+  absl::StatusOr<CopyList> AdmitSource(const PackedView& source) const;
 
   const RegionTable& regions() const { return regions_; }
   const std::vector<Extent>& extents() const { return extents_; }
@@ -32,13 +34,14 @@ class GrantedRanges {
   bool Covers(uint64_t address, uint64_t length) const;
   absl::Status CheckInside(const CopyList& list) const;
   absl::Status NotCovered(uint64_t address, uint64_t length) const;
-  // In the terms that the peer used, which reveal no address.
-  std::string Describe(uint64_t address) const;
 
   RegionTable regions_;
   kvf_memory memory_{};
   std::vector<Extent> extents_;  // Sorted, with gaps between them.
 };
+
+// In the terms that its caller used, which reveal no address.
+std::string DescribeAddress(const RegionTable& regions, uint64_t address);
 
 }  // namespace kvf
 

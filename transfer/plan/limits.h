@@ -14,6 +14,7 @@ inline constexpr size_t kMaxIdBytes = 256;
 inline constexpr size_t kMaxAuxBytes = size_t{1} << 20;
 inline constexpr size_t kMaxLiveOps = 65536;
 inline constexpr size_t kMaxPeers = 4096;
+inline constexpr size_t kMaxReceivers = 256;
 
 }  // namespace kvf
 

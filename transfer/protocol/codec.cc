@@ -114,6 +114,24 @@ void EncodeControl(const Control& control, TransferId transfer,
   out.set_encrypted(control.encrypted);
   out.set_may_compress(control.may_compress);
   out.set_scope(control.scope);
+  if (!control.read) return;
+  wire::Read& read = *out.mutable_read();
+  read.set_reply(control.read->reply.data(), control.read->reply.size());
+  read.set_bytes(control.read->bytes);
+  read.set_bytes_per_second(control.read->bytes_per_second);
+  read.set_extends(control.read->extends);
+}
+
+absl::StatusOr<Read> DecodeRead(const wire::Control& control) {
+  const wire::Read& in = control.read();
+  Read read{.bytes = in.bytes(),
+            .bytes_per_second = in.bytes_per_second(),
+            .extends = in.extends()};
+  if (in.reply().size() != read.reply.size() || read.bytes > kMaxWriteBytes ||
+      control.payload_bytes() > 0 || control.notice_bytes() > 0)
+    return Malformed("a read out of range");
+  std::ranges::copy(in.reply(), read.reply.begin());
+  return read;
 }
 
 absl::StatusOr<Control> DecodeControl(const wire::Control& in,
@@ -146,6 +164,9 @@ absl::StatusOr<Control> DecodeControl(const wire::Control& in,
       control.destination_weight > kMaxWeight ||
       control.notice_bytes > kMaxAuxBytes) {
     return Malformed("a size beyond its limit");
+  }
+  if (in.has_read()) {
+    KVF_ASSIGN_OR_RETURN(control.read, DecodeRead(in));
   }
   const auto holds = [&](std::string_view bytes, uint64_t length) {
     return length > 0 &&
@@ -245,6 +266,18 @@ absl::StatusOr<MessageBody> DecodeBody(const wire::Envelope& in,
 }
 
 }  // namespace
+
+std::string EncodeFailure(const absl::Status& failure) {
+  ScopedMessage<wire::Cause> scoped;
+  EncodeCause(failure, scoped.message);
+  return scoped.message.SerializeAsString();
+}
+
+absl::Status DecodeFailure(std::string_view bytes) {
+  ScopedMessage<wire::Cause> scoped;
+  if (!scoped.message.ParseFromString(bytes)) return Malformed("not a cause");
+  return DecodeCause(scoped.message);
+}
 
 std::string EncodeAgentInfo(const AgentInfo& info) {
   ScopedMessage<wire::AgentInfo> scoped;

@@ -18,6 +18,10 @@ inline constexpr size_t kFrameOverheadBytes = 1536;
 // What each live write beyond kWritesPerPeer may add to that.
 inline constexpr size_t kLiveTransferBytes = 10;
 
+// As a write's notice. What is decoded is never OK.
+std::string EncodeFailure(const absl::Status& failure);
+absl::Status DecodeFailure(std::string_view bytes);
+
 std::string EncodeAgentInfo(const AgentInfo& info);
 // The same, with a signature if it has an exchange key.
 std::string EncodeAgentInfo(const AgentInfo& info,

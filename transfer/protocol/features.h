@@ -24,6 +24,9 @@ enum class Feature : uint8_t {
   kMessages,
   kAlignedStaging,
   kDeviceStaging,
+  kReads,
+  kOffers,
+  kContextParallel,
 };
 
 class Features {
@@ -58,10 +61,11 @@ class Features {
 
  private:
   // As they are spelt on the wire, in the order of Feature.
-  static constexpr std::array<std::string_view, 10> kNames = {
+  static constexpr std::array<std::string_view, 13> kNames = {
       "many_writes",     "tag_salts",        "rails",  "encryption",
       "compression",     "shared_deadlines", "scopes", "messages",
-      "aligned_staging", "device_staging"};
+      "aligned_staging", "device_staging",   "reads",  "offers",
+      "context_parallel"};
   using Bits = std::bitset<kNames.size()>;
 
   explicit Features(Bits bits) : bits_(bits) {}

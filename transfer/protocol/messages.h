@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
@@ -65,6 +66,16 @@ class SharedBytes {
   size_t size_ = 0;
 };
 
+// Makes a write of no bytes a request to read: its header then names the
+// source, and the peer answers with a write of those bytes.
+struct Read {
+  Token reply{};  // Of the reader's grant for the answer.
+  uint64_t bytes = 0;
+  uint64_t bytes_per_second = 0;
+  // It names no source, and only moves the deadline of the answer to `reply`.
+  bool extends = false;
+};
+
 struct Control {
   LiveTransfers live;
   bool retry = false;  // An earlier attempt went over a connection that broke.
@@ -93,6 +104,7 @@ struct Control {
   // A chunk of the payload that has another length than its own is compressed.
   bool may_compress = false;
   uint64_t scope = 0;  // If not 0, the receiver must have it open.
+  std::optional<Read> read;
 
   uint64_t header_bytes() const { return destination_bytes + notice_bytes; }
   uint64_t streamed_header_bytes() const {

@@ -12,6 +12,7 @@ namespace {
 // A path that carries small messages and never a chunk would otherwise be tried
 // until the deadline, whose error names no cause.
 constexpr int kMostFruitlessAttempts = 8;
+constexpr const char* kReadRefused = "the read was refused";
 
 uint32_t AtOrZero(const std::vector<uint32_t>& values, size_t index) {
   return index < values.size() ? values[index] : 0;
@@ -78,20 +79,22 @@ SendActions SendMachine::OnMessage(const MessageBody& message, Time now) {
       running()) {  // It may have overtaken CONTROL.
     actions_.emplace_back(action::Say{Extend{config_.deadline - now}});
   }
-  std::visit(
-      absl::Overload{
-          [&](const Ready& ready) {
-            if (ready.refusal.ok()) return OnReady(ready.credit, now);
-            Stop(Annotate(ready.refusal, "the receiver refused the write"),
-                 Farewell::kNothing, now);
-          },
-          [&](const Credit& credit) { OnCredit(credit, now); },
-          [&](const Result&) { OnResult(now); },
-          [&](const Abort& abort) { OnAbort(abort, now); },
-          [&](const AbortAck&) { awaits_ack_ = false; },
-          [](const auto&) {},
-      },
-      message);
+  std::visit(absl::Overload{
+                 [&](const Ready& ready) {
+                   if (ready.refusal.ok()) return OnReady(ready.credit, now);
+                   Stop(Annotate(ready.refusal,
+                                 config_.asks_to_read
+                                     ? kReadRefused
+                                     : "the receiver refused the write"),
+                        Farewell::kNothing, now);
+                 },
+                 [&](const Credit& credit) { OnCredit(credit, now); },
+                 [&](const Result&) { OnResult(now); },
+                 [&](const Abort& abort) { OnAbort(abort, now); },
+                 [&](const AbortAck&) { awaits_ack_ = false; },
+                 [](const auto&) {},
+             },
+             message);
   return Advance();
 }
 
@@ -225,7 +228,9 @@ void SendMachine::OnResult(Time now) {
 
 void SendMachine::OnAbort(const Abort& abort, Time now) {
   // If our own ABORT is out or on its way, it gives the count instead.
-  Stop(Annotate(abort.cause, "the receiver stopped the write"),
+  Stop(Annotate(abort.cause, config_.asks_to_read
+                                 ? kReadRefused
+                                 : "the receiver stopped the write"),
        Farewell::kAbortAck, now);
 }
 

@@ -30,6 +30,7 @@ class SendMachine {
     Duration settle_timeout{};
     bool resumes = false;
     size_t rails = 1;
+    bool asks_to_read = false;  // Only the words of a refusal depend on it.
   };
 
   struct Fill {

@@ -8,12 +8,13 @@ from ._descriptors import Strided, spans, spans_from_address_table, spans_from_a
 from ._errors import Code, Error
 from ._library import prefix, version
 from ._log import set_log_level
+from ._offer import Offer
 from ._op import Op
 from ._ports import options_for_rank
 from ._prepared import Prepared, Selection
 from ._queue import Queue
 from ._ready import Ready
-from ._result import Result, Stats, Timings, consensus
+from ._result import Delivery, Result, Stats, Timings, consensus
 from ._session import Session
 from ._session_table import Finished, SessionTable
 from ._ticket import Ticket
@@ -25,11 +26,13 @@ __all__ = [
     "Backend",
     "Blocks",
     "Code",
+    "Delivery",
     "Error",
     "Finished",
     "Grant",
     "Group",
     "KvCache",
+    "Offer",
     "Op",
     "Peer",
     "Prepared",

@@ -81,13 +81,30 @@ class Agent(Closeable):
         """Makes the agent that published `info` a target, without contacting it."""
         return Peer(self, info)
 
-    def grant(self, spans: Descriptors, *, ready: ReadyLike = None) -> Grant:
-        """Lets whoever has the grant's token write inside `spans`, until it closes."""
+    def grant(
+        self,
+        spans: Descriptors,
+        *,
+        ready: ReadyLike = None,
+        readable: bool = False,
+        writable: bool = True,
+    ) -> Grant:
+        """Lets whoever has the grant's token write inside `spans`, until it closes.
+
+        Args:
+            readable: They may also read there.
+            writable: With False, they may only read.
+        """
+        if not readable and not writable:
+            raise Error("a grant must be readable, writable or both")
         allowed = _descriptors.to_spans("a grant", spans)
-        for region, registration in self._regions.copy().items():
-            if not registration.writable and region in allowed[:, 0]:
-                raise Error(f"region {region} is read-only, so it cannot be granted")
-        return Grant(self, _core.List(allowed, []), ready)
+        for region in self._read_only_regions():
+            if writable and region in allowed[:, 0]:
+                raise Error(
+                    f"region {region} is read-only, so it cannot be granted for writing; "
+                    "give readable=True and writable=False"
+                )
+        return Grant(self, _core.List(allowed, []), ready, bool(writable), bool(readable))
 
     def scope(self, number: int) -> Scope:
         """Admits the writes that carry `number`, which names one attempt, until it is fenced."""
@@ -98,7 +115,7 @@ class Agent(Closeable):
         return Op(_core.agent_expect(self._handle, _arguments.timeout(timeout)), self)
 
     def prepare(self, spans: Descriptors) -> Prepared:
-        """Checks spans of this agent's regions once, for writes to take as their source."""
+        """Checks spans of this agent's regions once, for writes and reads to pick from."""
         return Prepared(self, _core.agent_prepare, spans)
 
     def drain(self, timeout: float | None = None) -> bool:
@@ -117,6 +134,9 @@ class Agent(Closeable):
         for registration in self._regions.copy().values():
             registration.handle.close()
         self._regions.clear()
+
+    def _read_only_regions(self) -> list[int]:
+        return [region for region, it in self._regions.copy().items() if not it.writable]
 
     def _readiness(self, ready: ReadyLike, memory: _core.List) -> tuple[int, int, object] | None:
         if ready is None and not self._has_had_cuda:
@@ -152,26 +172,33 @@ class Region(Closeable, _descriptors.WholeRegion):
         return _descriptors.spans(self.id, offsets, lengths)
 
     def close(self) -> None:
-        """Cancels the writes from it, closes the grants over it, and lets go of it."""
+        """Cancels the ops that use it, closes the grants over it, and lets go of it."""
         super().close()
         self._agent._regions.pop(self.id, None)
 
 
 class Grant(Closeable):
-    """Leave to write. Nothing lands once it has been closed or dropped.
+    """Leave to write or read. Nothing lands, or is read, once it is closed or dropped.
 
     Attributes:
-        token: 16 bytes, for the writer.
+        token: 16 bytes, for the peer.
     """
 
-    def __init__(self, agent: Agent, allowed: _core.List, ready: ReadyLike) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        allowed: _core.List,
+        ready: ReadyLike,
+        writable: bool = True,
+        readable: bool = False,
+    ) -> None:
         self._agent = agent
         self._handle, self.token = _core.grant_open(
-            agent._handle, allowed, agent._readiness(ready, allowed)
+            agent._handle, allowed, agent._readiness(ready, allowed), writable, readable
         )
 
     def bind(self, label: str | Buffer, destination: Descriptors) -> None:
-        """Has writes that carry `label` land in `destination`."""
+        """Has writes that carry `label` land in `destination`, and reads take from there."""
         _core.grant_bind(
             self._handle, _label(label), _descriptors.to_list("destination", destination)
         )
@@ -197,14 +224,14 @@ class Scope(Closeable):
 
 
 class Peer(Closeable):
-    """An agent to write to. Closing cancels the writes made through it."""
+    """An agent to write to and read from. Closing cancels the ops made through it."""
 
     def __init__(self, agent: Agent, info: Buffer) -> None:
         self._agent = agent
         self._handle = _core.peer_add(agent._handle, blob("info", info))
 
     def prepare(self, spans: Descriptors) -> Prepared:
-        """Plans spans of the peer's regions once, for writes to take as their destination."""
+        """Plans spans of the peer's regions once, for writes and reads to pick from."""
         return Prepared(self, _core.peer_prepare, spans)
 
     def notify(self, message: Buffer, *, timeout: float | None = None) -> Op:
@@ -251,6 +278,44 @@ class Peer(Closeable):
             _arguments.priority(priority),
             0 if bytes_per_second is None else _arguments.rate(bytes_per_second),
             scope if type(scope) is int and not scope else unsigned("scope", scope),
+        )
+        return Op(handle, self)
+
+    def read(
+        self,
+        token: Buffer,
+        remote: Descriptors | Prepared | Selection = (),
+        local: Descriptors | Prepared | Selection = (),
+        *,
+        label: str | Buffer = b"",
+        timeout: float | None = None,
+        ready: ReadyLike = None,
+        priority: Priority = "normal",
+        bytes_per_second: float | None = None,
+    ) -> Op:
+        """Starts a read. Nothing lands in `local` after the outcome.
+
+        Args:
+            token: Of the peer's grant, which must be readable.
+            remote: The bytes to read, in the peer's regions.
+            local: Where they land: as many bytes, in this agent's regions.
+            label: Instead of `remote`: see `Grant.bind`.
+            ready: Of `local`.
+        """
+        destinations = _core.list_of_spans(local) or _prepared.to_list("local", local)
+        read_only = self._agent._read_only_regions()
+        if read_only and (named := _prepared.regions_of("local", local).intersection(read_only)):
+            raise Error(f"region {min(named)} is read-only, so nothing can be read into it")
+        handle = _core.read(
+            self._handle,
+            blob("token", token),
+            _core.list_of_spans(remote) or _prepared.to_list("remote", remote),
+            destinations,
+            _label(label),
+            self._agent._readiness(ready, destinations),
+            _arguments.timeout(timeout),
+            _arguments.priority(priority),
+            _arguments.rate(bytes_per_second),
         )
         return Op(handle, self)
 

@@ -50,12 +50,12 @@ def seconds(name: str, value: object) -> float:
     return float(value)
 
 
-def timeout(value: float | None) -> float:
+def timeout(value: float | None, name: str = "timeout") -> float:
     """An op's time limit, or the ABI's 0 for the `timeout` option."""
     if value is None:
         return 0
-    if seconds("timeout", value) == 0:
-        raise Error("timeout must be above 0; None means the timeout option")
+    if seconds(name, value) == 0:
+        raise Error(f"{name} must be above 0; None means the timeout option")
     return float(value)
 
 

@@ -56,7 +56,9 @@ def region_register(
     agent: Handle, address: int, length: int, device: int | None, owner: object, /
 ) -> Handle: ...
 def peer_add(agent: Handle, info: bytes, /) -> Handle: ...
-def grant_open(agent: Handle, spans: List, ready: _Ready, /) -> tuple[Handle, bytes]: ...
+def grant_open(
+    agent: Handle, spans: List, ready: _Ready, writable: bool, readable: bool, /
+) -> tuple[Handle, bytes]: ...
 def grant_bind(grant: Handle, label: bytes, destination: List, /) -> None: ...
 def grant_expect(grant: Handle, timeout: float, /) -> Handle: ...
 def agent_expect(agent: Handle, timeout: float, /) -> Handle: ...
@@ -74,6 +76,18 @@ def write(
     priority: int,
     bytes_per_second: int,
     scope: int,
+    /,
+) -> Handle: ...
+def read(
+    peer: Handle,
+    token: bytes,
+    source: List,
+    destination: List,
+    label: bytes,
+    ready: _Ready,
+    timeout: float,
+    priority: int,
+    bytes_per_second: int,
     /,
 ) -> Handle: ...
 def spans_from_address_table(
@@ -95,10 +109,10 @@ def transceiver_stats(node: Handle, /) -> list[int]: ...
 def transceiver_metrics(node: Handle, /) -> str: ...
 def transceiver_probe(node: Handle, address: bytes, timeout: float, /) -> Handle: ...
 def transceiver_cancel(node: Handle, id: bytes, reason: bytes, /) -> None: ...
-def transceiver_extend_offer(
+def transceiver_extend_remote_send(
     node: Handle, id: bytes, peers: list[bytes], timeout: float, /
 ) -> None: ...
-def transceiver_cancel_offer(
+def transceiver_cancel_remote_send(
     node: Handle, id: bytes, peers: list[bytes], reason: bytes, /
 ) -> None: ...
 def send(
@@ -112,8 +126,23 @@ def send(
     timeout: float,
     priority: int,
     bytes_per_second: int,
+    receivers: int,
     /,
 ) -> Handle: ...
+def send_deliveries(send: Handle, /) -> list[tuple[Any, ...]]: ...
+def offer(
+    node: Handle,
+    key: bytes,
+    blocks: _Blocks,
+    tokens: int,
+    aux: bytes,
+    ready: _Ready,
+    lease: float,
+    priority: int,
+    bytes_per_second: int,
+    /,
+) -> Handle: ...
+def offer_withdraw(offer: Handle, /) -> None: ...
 def send_slice(
     session: Handle,
     layer_begin: int,
@@ -135,6 +164,7 @@ def receive(
     tokens: int,
     ready: _Ready,
     timeout: float,
+    pulls: bool,
     /,
 ) -> Handle: ...
 def receive_wait_layer(session: Handle, layer: int, wait: float, /) -> bool: ...

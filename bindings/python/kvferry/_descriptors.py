@@ -153,6 +153,11 @@ def to_list(name: str, given: Descriptors) -> _core.List:
     return _core.List(*_convert(name, given))
 
 
+def regions_of(name: str, given: Descriptors) -> set[int]:
+    rows, strided = _convert(name, given)
+    return {*np.unique(rows[:, 0]).tolist(), *(descriptor[0] for descriptor in strided)}
+
+
 def to_spans(what: str, given: Descriptors) -> Spans:
     rows, strided = _convert("spans", given)
     if strided:

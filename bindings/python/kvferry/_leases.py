@@ -65,6 +65,6 @@ class Leases:
         return self._next_due - now
 
     def _renew(self, lease: _Lease, now: float) -> None:
-        self._node.extend_offer(lease.ticket.id, lease.ticket.peers, lease.seconds)
+        self._node.extend_remote_send(lease.ticket.id, lease.ticket.peers, lease.seconds)
         lease.due = now + lease.seconds / _RENEWALS_PER_LEASE
         self._next_due = min(self._next_due, lease.due)

@@ -14,7 +14,7 @@ from ._result import Result, make_result
 
 
 class Op(Closeable):
-    """A session, a write, an arrival or a probe. Dropping a live one cancels it."""
+    """A write, a read, a session or other work. Dropping a live one cancels it."""
 
     def __init__(self, handle: Handle, origin: Closeable) -> None:
         self._handle = handle
@@ -144,9 +144,12 @@ class Op(Closeable):
             if error.code != Code.INVALID_HANDLE or self._result is None:
                 raise
 
+    def _await_members(self, wait: float) -> tuple[Any, ...] | None:
+        return _core.op_wait(self._handle, wait)
+
     def _collect(self, wait: float) -> None:
         try:
-            members = _core.op_wait(self._handle, wait)
+            members = self._await_members(wait)
         except Error:
             if self._result is None:  # Otherwise `close` has just taken the handle.
                 raise

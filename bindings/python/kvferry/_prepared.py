@@ -16,7 +16,7 @@ from ._handle import Closeable
 
 
 class Prepared(Closeable):
-    """A write's source or destination: the whole list, or `prepared[indices]`.
+    """One side of a write or a read: the whole list, or `prepared[indices]`.
 
     It comes from `Agent.prepare` or `Peer.prepare`. Closing it affects no write that has begun.
     """
@@ -28,6 +28,7 @@ class Prepared(Closeable):
         listed = _core.List(rows, [])
         self._handle = prepare(owner._handle, listed)
         self._owner, self._length, self._first_region = owner, len(rows), listed.first_region
+        self._regions = set(np.unique(rows[:, 0]).tolist())
 
     def __len__(self) -> int:
         return self._length
@@ -55,3 +56,9 @@ def to_list(name: str, given: Descriptors | Prepared | Selection) -> _core.List:
         return _descriptors.to_list(name, given)
     prepared = given.prepared
     return _core.list_of_prepared(prepared._handle, given.indices, prepared._first_region)
+
+
+def regions_of(name: str, given: Descriptors | Prepared | Selection) -> set[int]:
+    if isinstance(given, Selection):
+        given = given.prepared
+    return given._regions if isinstance(given, Prepared) else _descriptors.regions_of(name, given)

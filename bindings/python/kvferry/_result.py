@@ -27,6 +27,23 @@ class Timings:
 
 
 @dataclasses.dataclass(frozen=True)
+class Delivery:
+    """How a send ended for one receiving group."""
+
+    code: Code
+    message: str
+    bytes: int
+    retryable: bool
+    instance: str  # The group's `instance` option.
+    peer: str  # The address of its lowest rank that was heard from.
+    ranks: int  # 0 if none of them asked.
+
+    @property
+    def ok(self) -> bool:
+        return self.code == Code.OK
+
+
+@dataclasses.dataclass(frozen=True)
 class Result:
     """An outcome. Once there is one, kvferry has let go of the op's memory."""
 
@@ -39,6 +56,7 @@ class Result:
     retryable: bool = False  # A new attempt, under a new id, may succeed.
     encrypted: bool = False  # Every byte of `bytes` crossed encrypted.
     wire_bytes: int = 0  # What `bytes` took on the wire, once converted and compressed.
+    deliveries: tuple[Delivery, ...] = ()  # A send's, one for each of its `receivers`.
 
     @property
     def ok(self) -> bool:

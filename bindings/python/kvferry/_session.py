@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import numbers
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from . import _arguments, _blocks, _core, _ready
 from ._arguments import Buffer, unsigned
 from ._blocks import RequestBlocks
 from ._core import Handle
+from ._errors import Code
 from ._handle import Closeable, interruptible_waits
 from ._op import Op
 from ._ready import ReadyLike
+from ._result import Delivery
 from ._view import Place
 
 # One number; a range or slice with a step of 1; (begin, end); or None for all.
@@ -32,7 +34,7 @@ def _bounds(name: str, interval: Interval, bits: int) -> tuple[int, int]:
 
 
 class Session(Op):
-    """A send or a receive. Its blocks are the caller's again once it is done."""
+    """A send, a receive or a pull. Its blocks are the caller's again once it is done."""
 
     def __init__(
         self,
@@ -42,12 +44,14 @@ class Session(Op):
         place: Place,
         groups: list[str],
         first_token: int = 0,
+        sends: bool = False,
     ) -> None:
         super().__init__(handle, transceiver)
         self.id = id
         self._place = place
         self._groups = groups
         self._first_token = first_token
+        self._sends = sends
 
     def send_slice(
         self,
@@ -105,6 +109,13 @@ class Session(Op):
                 await layer_may_have_landed(self._handle.id, int(layer))
             return self.wait_layer(layer, 0)
         return self.wait().ok
+
+    def _await_members(self, wait: float) -> tuple[Any, ...] | None:
+        members = super()._await_members(wait)
+        if members is None or not self._sends:
+            return members
+        deliveries = _core.send_deliveries(self._handle)
+        return (*members, tuple(Delivery(Code(code), *rest) for code, *rest in deliveries))
 
     def __repr__(self) -> str:
         return f"<kvferry.Session {self.id!r} {self._state()}>"

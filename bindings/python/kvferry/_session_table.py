@@ -195,7 +195,7 @@ class SessionTable(Generic[Key]):
         """Stops the request's sessions, which `poll` still reports, or its expected offer."""
         ticket = self._leases.remove_request(request)
         if ticket is not None and not self._node.closed:
-            self._node.cancel_offer(ticket.id, ticket.peers, reason)
+            self._node.cancel_remote_send(ticket.id, ticket.peers, reason)
         for session in self._live.get(request, ()):
             session.cancel(reason)
 

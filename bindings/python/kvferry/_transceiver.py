@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Literal
 
 from . import _arguments, _blocks, _core, _incarnations, _log, _ready
 from ._arguments import Buffer, OptionValue, Priority, text, unsigned
@@ -12,6 +13,7 @@ from ._drain import wait_until_drained
 from ._errors import Error
 from ._handle import Closeable
 from ._incarnations import Incarnation
+from ._offer import Offer
 from ._op import Op
 from ._ready import Ready, ReadyLike
 from ._result import Stats
@@ -64,8 +66,9 @@ class Transceiver(Closeable):
         ready: ReadyLike = None,
         priority: Priority = "normal",
         bytes_per_second: float | None = None,
+        receivers: int = 1,
     ) -> Session:
-        """Offers a request's cache, which must not change until the outcome.
+        """Sends a request's cache, which must not change until the outcome.
 
         Args:
             id: Names this attempt, on both sides.
@@ -76,7 +79,11 @@ class Transceiver(Closeable):
             sliced: Nothing moves until `Session.send_slice`.
             ready: A CUDA stream or event to wait for. By default, the current stream.
             bytes_per_second: A cap on the session's rate.
+            receivers: How many groups of ranks receive it. `Result.deliveries` then has
+                the outcome of each. Groups of equally many ranks need the `instance` option.
         """
+        if unsigned("receivers", receivers) == 0:
+            raise Error("receivers must be 1 or more")
         if blocks is None and not sliced:
             raise _arguments.wrong_type("blocks", "integers, unless the send is sliced", blocks)
         if sliced and ready is None:
@@ -92,8 +99,9 @@ class Transceiver(Closeable):
             _arguments.timeout(timeout),
             _arguments.priority(priority),
             _arguments.rate(bytes_per_second),
+            int(receivers),
         )
-        return Session(handle, id, self, self._place, self._groups, first_token)
+        return Session(handle, id, self, self._place, self._groups, first_token, sends=True)
 
     def receive(
         self,
@@ -107,7 +115,7 @@ class Transceiver(Closeable):
         ready: ReadyLike = None,
         incarnations: Incarnation | Iterable[Incarnation] = (),
     ) -> Session:
-        """Asks for a request's cache, before or after it is offered.
+        """Asks for a request's cache, before or after its send begins.
 
         Args:
             id: Names this attempt, on both sides.
@@ -115,40 +123,113 @@ class Transceiver(Closeable):
             timeout: In seconds. By default, the `timeout` option.
             first_token: The length of a prefix that this rank has already.
             ready: A CUDA stream or event to wait for. By default, the current stream.
-            incarnations: For each of `peers`, the one that made the offer. If that
+            incarnations: For each of `peers`, the one that began the send. If that
                 rank has restarted, the receive then fails at once.
         """
+        return self._ask("id", id, peers, blocks, tokens, timeout, first_token, ready, incarnations)
+
+    def offer(
+        self,
+        key: str,
+        blocks: RequestBlocks,
+        tokens: int,
+        *,
+        lease: float | None = None,
+        first_token: int = 0,
+        aux: Buffer = b"",
+        ready: ReadyLike = None,
+        priority: Priority = "normal",
+        bytes_per_second: float | None = None,
+    ) -> Offer:
+        """Lets any number of ranks `pull` these blocks, which must not change meanwhile.
+
+        Keep what it returns, since dropping that ends the offer. The other arguments
+        are as for `send`.
+
+        Args:
+            key: Names the blocks' contents, such as a hash of their tokens.
+            lease: Seconds until the offer ends by itself. By default, the `timeout` option.
+        """
+        handle = _core.offer(
+            self._handle,
+            text("key", key),
+            _blocks.to_abi(blocks, self._groups, first_token),
+            unsigned("tokens", tokens),
+            _arguments.blob("aux", aux),
+            _ready.resolve(ready, self._place),
+            _arguments.timeout(lease, "lease"),
+            _arguments.priority(priority),
+            _arguments.rate(bytes_per_second),
+        )
+        return Offer(handle, key, self)
+
+    def pull(
+        self,
+        key: str,
+        peers: str | Iterable[str],
+        blocks: RequestBlocks,
+        tokens: int,
+        *,
+        timeout: float | None = None,
+        first_token: int = 0,
+        ready: ReadyLike = None,
+        incarnations: Incarnation | Iterable[Incarnation] = (),
+    ) -> Session:
+        """As `receive`, from what `peers` have on offer under `key`.
+
+        It may be repeated, and `tokens` may be fewer than were offered. With no such
+        offer it fails at once, with `Code.NOT_GRANTED`.
+        """
+        return self._ask(
+            "key", key, peers, blocks, tokens, timeout, first_token, ready, incarnations
+        )
+
+    def _ask(
+        self,
+        by: Literal["id", "key"],
+        name: str,
+        peers: str | Iterable[str],
+        blocks: RequestBlocks,
+        tokens: int,
+        timeout: float | None,
+        first_token: int,
+        ready: ReadyLike,
+        incarnations: Incarnation | Iterable[Incarnation],
+    ) -> Session:
         if not self._writable:
             raise Error("the cache has a read-only tensor, so it can only send")
         addresses = _addresses(peers)
         handle = _core.receive(
             self._handle,
-            text("id", id),
+            text(by, name),
             addresses,
             _incarnations.numbers(incarnations, len(addresses)),
             _blocks.to_abi(blocks, self._groups, first_token),
             unsigned("tokens", tokens),
             _ready.resolve(ready, self._place),
             _arguments.timeout(timeout),
+            by == "key",
         )
-        return Session(handle, id, self, self._place, self._groups)
+        return Session(handle, name, self, self._place, self._groups)
 
     def cancel(self, id: str, reason: str = "") -> None:
         """Cancels the sessions named `id`, or else the first that will be."""
         _core.transceiver_cancel(self._handle, text("id", id), text("reason", reason))
 
-    def cancel_offer(self, id: str, peers: str | Iterable[str], reason: str = "") -> None:
+    def cancel_remote_send(self, id: str, peers: str | Iterable[str], reason: str = "") -> None:
         """As `cancel`, and tells the senders even if no receive has begun here."""
-        _core.transceiver_cancel_offer(
+        _core.transceiver_cancel_remote_send(
             self._handle, text("id", id), _addresses(peers), text("reason", reason)
         )
 
-    def extend_offer(self, id: str, peers: str | Iterable[str], timeout: float | None) -> None:
+    def extend_remote_send(
+        self, id: str, peers: str | Iterable[str], timeout: float | None
+    ) -> None:
         """Has the senders keep `id` for `timeout` seconds more, before any receive here.
 
-        It does not wait for them. One that has yet to offer `id` ignores it.
+        It does not wait for them. One that has yet to send `id` ignores it.
         """
-        _core.transceiver_extend_offer(
+        _core.transceiver_extend_remote_send(
             self._handle, text("id", id), _addresses(peers), _arguments.timeout(timeout)
         )
 

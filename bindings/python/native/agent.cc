@@ -1,4 +1,4 @@
-// Agents, regions, peers, grants, scopes, writes and messages.
+// Agents, regions, peers, grants, scopes, writes, reads and messages.
 #include <list>
 #include <string>
 
@@ -144,14 +144,17 @@ nb::object Prepare(kvf_error* (*prepare)(Typed, const kvf_span*, size_t,
   return prepared;
 }
 
-nb::tuple OpenGrant(const Handle& agent, const List& list, nb::handle ready) {
+nb::tuple OpenGrant(const Handle& agent, const List& list, nb::handle ready,
+                    bool writable, bool readable) {
   nb::object grant = Handle::New(
       "grant", [](uint64_t id) { return Library().grant_close({id}); },
       nb::find(&agent));
   kvf_token token{};
-  Call(Library().grant_open, {agent.id()}, list.spans().data(),
-       list.spans().size(), ReadyOf(ready, Handle::Of(grant)),
-       Handle::Of(grant).out<kvf_grant>(), &token);
+  Call(Library().grant_open_for, {agent.id()},
+       (writable ? KVF_ACCESS_WRITE : 0) | (readable ? KVF_ACCESS_READ : 0),
+       list.spans().data(), list.spans().size(),
+       ReadyOf(ready, Handle::Of(grant)), Handle::Of(grant).out<kvf_grant>(),
+       &token);
   return nb::make_tuple(grant, nb::bytes(token.bytes, sizeof token.bytes));
 }
 
@@ -186,30 +189,56 @@ nb::object Notify(const Handle& peer, const nb::bytes& message,
   return op;
 }
 
-nb::object Write(const Handle& peer, const nb::bytes& token, const List& source,
-                 const List& destination, const nb::bytes& label,
-                 const nb::bytes& notice, nb::handle ready, double timeout,
-                 int32_t priority, uint64_t bytes_per_second, uint64_t scope) {
+kvf_token TokenOf(const nb::bytes& token) {
   if (token.size() != sizeof(kvf_token)) {
     Raise(KVF_INVALID_ARGUMENT,
           "a token has " + std::to_string(sizeof(kvf_token)) + " bytes, not " +
               std::to_string(token.size()));
   }
+  kvf_token raw;
+  std::memcpy(&raw, token.data(), sizeof raw);
+  return raw;
+}
+
+nb::object Write(const Handle& peer, const nb::bytes& token, const List& source,
+                 const List& destination, const nb::bytes& label,
+                 const nb::bytes& notice, nb::handle ready, double timeout,
+                 int32_t priority, uint64_t bytes_per_second, uint64_t scope) {
   nb::object op = NewOp("write");
-  kvf_write_args args{.size = sizeof args,
-                      .source = source.list(),
-                      .destination = destination.list(),
-                      .label = BytesOf(label),
-                      .notice = BytesOf(notice),
-                      .ready = ReadyOf(ready, Handle::Of(op)),
-                      .timeout = timeout,
-                      .priority = priority,
-                      .bytes_per_second = bytes_per_second,
-                      .prepared_source = source.selection(),
-                      .prepared_destination = destination.selection(),
-                      .scope = scope};
-  std::memcpy(&args.token, token.data(), sizeof args.token);
+  const kvf_write_args args{.size = sizeof args,
+                            .token = TokenOf(token),
+                            .source = source.list(),
+                            .destination = destination.list(),
+                            .label = BytesOf(label),
+                            .notice = BytesOf(notice),
+                            .ready = ReadyOf(ready, Handle::Of(op)),
+                            .timeout = timeout,
+                            .priority = priority,
+                            .bytes_per_second = bytes_per_second,
+                            .prepared_source = source.selection(),
+                            .prepared_destination = destination.selection(),
+                            .scope = scope};
   Call(Library().write, {peer.id()}, &args, Handle::Of(op).out<kvf_op>());
+  return op;
+}
+
+nb::object Read(const Handle& peer, const nb::bytes& token, const List& source,
+                const List& destination, const nb::bytes& label,
+                nb::handle ready, double timeout, int32_t priority,
+                uint64_t bytes_per_second) {
+  nb::object op = NewOp("read");
+  const kvf_read_args args{.size = sizeof args,
+                           .token = TokenOf(token),
+                           .source = source.list(),
+                           .destination = destination.list(),
+                           .label = BytesOf(label),
+                           .ready = ReadyOf(ready, Handle::Of(op)),
+                           .timeout = timeout,
+                           .priority = priority,
+                           .bytes_per_second = bytes_per_second,
+                           .prepared_source = source.selection(),
+                           .prepared_destination = destination.selection()};
+  Call(Library().read, {peer.id()}, &args, Handle::Of(op).out<kvf_op>());
   return op;
 }
 
@@ -266,7 +295,7 @@ void DefineAgent(nb::module_& module) {
            })
       .def("region_register", RegisterRegion, one, one, one, any, any)
       .def("peer_add", AddPeer)
-      .def("grant_open", OpenGrant, one, one, any)
+      .def("grant_open", OpenGrant, one, one, any, one, one)
       .def("grant_bind", Bind)
       .def("grant_expect",
            [](const Handle& grant, double timeout) {
@@ -280,6 +309,7 @@ void DefineAgent(nb::module_& module) {
       .def("peer_notify", Notify)
       .def("write", Write, one, one, one, one, one, one, any, one, one, one,
            one)
+      .def("read", Read, one, one, one, one, one, any, one, one, one)
       .def("spans_from_address_table", SpansFromAddressTable)
       .def("spans_from_addresses", SpansFromAddresses);
 }

@@ -27,9 +27,11 @@ namespace nb = nanobind;
   X(transceiver_address) X(transceiver_cancel) X(transceiver_close) \
   X(transceiver_drain) X(transceiver_incarnation) X(transceiver_metrics) \
   X(transceiver_open) X(transceiver_probe) X(transceiver_stats) X(version) \
-  X(queue_watch_layer) X(transceiver_cancel_offer) X(transceiver_extend_offer) \
+  X(queue_watch_layer) X(transceiver_cancel_remote_send) \
+  X(transceiver_extend_remote_send) \
   X(write) X(agent_expect) X(peer_notify) X(scope_fence) X(scope_open) \
-  X(spans_from_address_table)
+  X(spans_from_address_table) X(grant_open_for) X(read) X(send_deliveries) \
+  X(offer) X(offer_withdraw) X(pull)
 // clang-format on
 
 // The functions of kvferry.h, without their prefix.

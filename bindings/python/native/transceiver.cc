@@ -112,7 +112,7 @@ nb::tuple Open(const nb::list& groups, nb::handle device,
 nb::object Send(const Handle& node, const nb::bytes& id, const nb::list& blocks,
                 uint64_t tokens, bool sliced, const nb::bytes& aux,
                 nb::handle ready, double timeout, int32_t priority,
-                uint64_t bytes_per_second) {
+                uint64_t bytes_per_second, uint64_t receivers) {
   const BlockLists groups(blocks);
   nb::object op = NewOp("session");
   const kvf_send_args args{.size = sizeof args,
@@ -125,8 +125,52 @@ nb::object Send(const Handle& node, const nb::bytes& id, const nb::list& blocks,
                            .ready = ReadyOf(ready, Handle::Of(op)),
                            .timeout = timeout,
                            .priority = priority,
-                           .bytes_per_second = bytes_per_second};
+                           .bytes_per_second = bytes_per_second,
+                           .receivers = receivers};
   Call(Library().send, {node.id()}, &args, Handle::Of(op).out<kvf_op>());
+  return op;
+}
+
+// With the GIL throughout, since a close frees the strings. Making a tuple may
+// run the collector, and so lose it. The members are as in kvferry.Delivery.
+nb::list ReadDeliveries(const Handle& send) {
+  const kvf_op op{send.id()};
+  if (send.closing()) Raise(KVF_INVALID_HANDLE, "this session is closed");
+  size_t count = 0;
+  Check(Library().send_deliveries(op, nullptr, 0, &count));
+  std::vector<kvf_delivery> raw(count, KVF_INIT(kvf_delivery));
+  Check(Library().send_deliveries(op, raw.data(), raw.size(), &count));
+  std::vector<std::array<nb::str, 3>> texts;
+  texts.reserve(raw.size());
+  for (const kvf_delivery& one : raw)
+    texts.push_back({Text(one.message), Text(one.instance), Text(one.peer)});
+  nb::list deliveries;
+  for (size_t i = 0; i < raw.size(); ++i) {
+    const auto& [message, instance, peer] = texts[i];
+    deliveries.append(nb::make_tuple(raw[i].code, message, raw[i].bytes,
+                                     raw[i].retryable != 0, instance, peer,
+                                     raw[i].ranks));
+  }
+  return deliveries;
+}
+
+nb::object Offer(const Handle& node, const nb::bytes& key,
+                 const nb::list& blocks, uint64_t tokens, const nb::bytes& aux,
+                 nb::handle ready, double lease, int32_t priority,
+                 uint64_t bytes_per_second) {
+  const BlockLists groups(blocks);
+  nb::object op = NewOp("offer");
+  const kvf_offer_args args{.size = sizeof args,
+                            .key = key.c_str(),
+                            .blocks = groups.lists.data(),
+                            .group_count = groups.lists.size(),
+                            .tokens = tokens,
+                            .aux = BytesOf(aux),
+                            .ready = ReadyOf(ready, Handle::Of(op)),
+                            .lease = lease,
+                            .priority = priority,
+                            .bytes_per_second = bytes_per_second};
+  Call(Library().offer, {node.id()}, &args, Handle::Of(op).out<kvf_op>());
   return op;
 }
 
@@ -152,12 +196,12 @@ std::vector<const char*> AddressesOf(const nb::list& peers) {
 nb::object Receive(const Handle& node, const nb::bytes& id,
                    const nb::list& peers, const nb::list& incarnations,
                    const nb::list& blocks, uint64_t tokens, nb::handle ready,
-                   double timeout) {
+                   double timeout, bool pulls) {
   const std::vector<const char*> addresses = AddressesOf(peers);
-  std::vector<uint64_t> offered_by;
+  std::vector<uint64_t> sent_by;
   for (const nb::handle number : incarnations)
-    offered_by.push_back(nb::cast<uint64_t>(number));
-  offered_by.resize(addresses.size());
+    sent_by.push_back(nb::cast<uint64_t>(number));
+  sent_by.resize(addresses.size());
   const BlockLists groups(blocks);
   nb::object op = NewOp("session");
   const kvf_receive_args args{.size = sizeof args,
@@ -169,8 +213,9 @@ nb::object Receive(const Handle& node, const nb::bytes& id,
                               .tokens = tokens,
                               .ready = ReadyOf(ready, Handle::Of(op)),
                               .timeout = timeout,
-                              .incarnations = offered_by.data()};
-  Call(Library().receive, {node.id()}, &args, Handle::Of(op).out<kvf_op>());
+                              .incarnations = sent_by.data()};
+  Call(pulls ? Library().pull : Library().receive, {node.id()}, &args,
+       Handle::Of(op).out<kvf_op>());
   return op;
 }
 
@@ -192,15 +237,15 @@ void Cancel(const Handle& node, const nb::bytes& id, const nb::bytes& reason) {
        reason.size() > 0 ? reason.c_str() : nullptr);
 }
 
-void ExtendOffer(const Handle& node, const nb::bytes& id, const nb::list& peers,
-                 double timeout) {
-  Call(Library().transceiver_extend_offer, {node.id()}, id.c_str(),
+void ExtendRemoteSend(const Handle& node, const nb::bytes& id,
+                      const nb::list& peers, double timeout) {
+  Call(Library().transceiver_extend_remote_send, {node.id()}, id.c_str(),
        AddressesOf(peers).data(), peers.size(), timeout);
 }
 
-void CancelOffer(const Handle& node, const nb::bytes& id, const nb::list& peers,
-                 const nb::bytes& reason) {
-  Call(Library().transceiver_cancel_offer, {node.id()}, id.c_str(),
+void CancelRemoteSend(const Handle& node, const nb::bytes& id,
+                      const nb::list& peers, const nb::bytes& reason) {
+  Call(Library().transceiver_cancel_remote_send, {node.id()}, id.c_str(),
        AddressesOf(peers).data(), peers.size(),
        reason.size() > 0 ? reason.c_str() : nullptr);
 }
@@ -233,11 +278,17 @@ void DefineTransceiver(nb::module_& module) {
            })
       .def("transceiver_probe", Probe)
       .def("transceiver_cancel", Cancel)
-      .def("transceiver_extend_offer", ExtendOffer)
-      .def("transceiver_cancel_offer", CancelOffer)
-      .def("send", Send, one, one, one, one, one, one, any, one, one, one)
+      .def("transceiver_extend_remote_send", ExtendRemoteSend)
+      .def("transceiver_cancel_remote_send", CancelRemoteSend)
+      .def("send", Send, one, one, one, one, one, one, any, one, one, one, one)
+      .def("send_deliveries", ReadDeliveries)
+      .def("offer", Offer, one, one, one, one, one, any, one, one, one)
+      .def("offer_withdraw",
+           [](const Handle& offer) {
+             Call(Library().offer_withdraw, {offer.id()});
+           })
       .def("send_slice", SendSlice, one, one, one, one, one, any, one, one, one)
-      .def("receive", Receive, one, one, one, one, one, one, any, one)
+      .def("receive", Receive, one, one, one, one, one, one, any, one, one)
       .def("receive_wait_layer", WaitLayer)
       .def("consensus", Consensus);
 }

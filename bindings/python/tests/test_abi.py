@@ -66,7 +66,7 @@ def test_stats_leave_out_no_counter():
 def test_a_result_leaves_out_no_member(prefill):
     result = prefill.send("r", [0], 4, timeout=0.001).wait()
     stages = [f"{name}_seconds" for name in dataclasses.asdict(result.seconds)]
-    assert {"done", *dataclasses.asdict(result), *stages} - {"seconds"} == set(
+    assert {"done", *dataclasses.asdict(result), *stages} - {"seconds", "deliveries"} == set(
         members_of("kvf_result")
     )
 

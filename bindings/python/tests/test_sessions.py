@@ -137,7 +137,7 @@ def test_extending_one_side_extends_the_other(prefill, decode, side, extends_fir
 
 
 def test_an_offer_may_be_cancelled_before_either_side_begins(prefill, decode):
-    decode.cancel_offer("r", prefill.address, "the user left")
+    decode.cancel_remote_send("r", prefill.address, "the user left")
     assert "the user left" in prefill.send("r", [0], 4).wait().message
     assert decode.receive("r", prefill.address, [0], 4).wait().code == Code.CANCELLED
 

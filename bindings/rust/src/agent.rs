@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::error::{check, seconds, with_settings};
 use crate::{Code, Error, Session, sys};
 
-/// Bytes of one write: from this agent's memory, to the peer's.
+/// Bytes of one write or read, by their offsets in the memory that they leave and enter.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs)]
 pub struct Span {
@@ -14,7 +14,16 @@ pub struct Span {
     pub length: u64,
 }
 
-/// The layer below transceivers: memory that peers write by offset, and an inbox.
+/// What peers may do with an agent's memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Access {
+    Write = 1,
+    Read = 2,
+    ReadWrite = 3,
+}
+
+/// The layer below transceivers: memory that peers write or read by offset, and an inbox.
 /// Dropping it cancels its work.
 pub struct Agent {
     handle: u64,
@@ -24,8 +33,13 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// Allocates `length` zeroed bytes, and grants them. For `options`, see docs/options.md.
+    /// Allocates `length` zeroed bytes, for peers to write. For `options`, see docs/options.md.
     pub fn open(length: usize, options: &[(&str, &str)]) -> Result<Self, Error> {
+        Self::open_for(Access::Write, length, options)
+    }
+
+    /// The same, where `access` says what peers may do.
+    pub fn open_for(access: Access, length: usize, options: &[(&str, &str)]) -> Result<Self, Error> {
         let mut memory = Vec::new();
         memory
             .try_reserve_exact(length)
@@ -39,12 +53,13 @@ impl Agent {
             let (handle, host) = (agent.handle, sys::Memory::default());
             check(sys::kvf_region_register(handle, data, length, host, &mut agent.region))?;
             let (whole, now) = ([agent.region, 0, length], sys::Ready::default());
-            check(sys::kvf_grant_open(handle, &whole, 1, now, &mut 0, &mut agent.token))
+            let token = &mut agent.token;
+            check(sys::kvf_grant_open_for(handle, access as u32, &whole, 1, now, &mut 0, token))
         })?;
         Ok(agent)
     }
 
-    /// Its bytes, which any peer that has the invitation may write.
+    /// Its bytes, which any peer that has the invitation may access.
     pub fn memory(&self) -> &[AtomicU8] {
         &self.memory
     }
@@ -93,7 +108,7 @@ impl Drop for Agent {
     }
 }
 
-/// An agent to write to. Dropping it cancels the writes made through it.
+/// An agent to write to or read from. Dropping it cancels the work begun through it.
 pub struct Peer<'a> {
     agent: &'a Agent,
     handle: u64,
@@ -109,15 +124,7 @@ impl Peer<'_> {
         scope: u64,
         timeout: Option<Duration>,
     ) -> Result<Session, Error> {
-        let (source, destination): (Vec<_>, Vec<_>) = spans
-            .iter()
-            .map(|it| {
-                (
-                    [self.agent.region, it.source, it.length],
-                    [self.region, it.destination, it.length],
-                )
-            })
-            .unzip();
+        let (source, destination) = lists(spans, self.agent.region, self.region);
         let args = sys::WriteArgs {
             size: size_of::<sys::WriteArgs>(),
             token: self.token,
@@ -130,6 +137,21 @@ impl Peer<'_> {
         };
         // SAFETY: the lists outlive the call, and the library checks them against the region.
         start(|op| unsafe { sys::kvf_write(self.handle, &args, op) })
+    }
+
+    /// Starts a read from the peer's memory, which it must have opened for [`Access::Read`].
+    pub fn read(&self, spans: &[Span], timeout: Option<Duration>) -> Result<Session, Error> {
+        let (source, destination) = lists(spans, self.region, self.agent.region);
+        let args = sys::ReadArgs {
+            size: size_of::<sys::ReadArgs>(),
+            token: self.token,
+            source: sys::List::of(&source),
+            destination: sys::List::of(&destination),
+            label_and_ready: [0; 4],
+            timeout: seconds(timeout),
+        };
+        // SAFETY: as in `write`.
+        start(|op| unsafe { sys::kvf_read(self.handle, &args, op) })
     }
 
     /// Sends 1 byte to 1 MiB for the peer's [`Agent::expect`].
@@ -164,6 +186,10 @@ impl Drop for Scope {
         // SAFETY: the handle is ours. If it went with its agent, nothing can land either.
         unsafe { sys::kvf_error_free(sys::kvf_scope_fence(self.handle)) }
     }
+}
+
+fn lists(spans: &[Span], from: u64, to: u64) -> (Vec<sys::Span>, Vec<sys::Span>) {
+    spans.iter().map(|it| ([from, it.source, it.length], [to, it.destination, it.length])).unzip()
 }
 
 fn start(call: impl FnOnce(&mut u64) -> sys::RawError) -> Result<Session, Error> {

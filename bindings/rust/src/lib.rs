@@ -40,14 +40,16 @@ mod backend;
 mod cache;
 mod cuda;
 mod error;
+mod offer;
 mod session;
 mod sys;
 mod transceiver;
 
-pub use agent::{Agent, Peer, Scope, Span};
+pub use agent::{Access, Agent, Peer, Scope, Span};
 pub use backend::{Backend, backends};
 pub use cache::{Block, Host, Layout};
 pub use cuda::{Cuda, Ready};
 pub use error::{Code, Error};
-pub use session::{Delivery, Session, Timings};
+pub use offer::Offer;
+pub use session::{Delivery, GroupDelivery, Session, Timings};
 pub use transceiver::{Request, Transceiver};

@@ -22,6 +22,20 @@ pub struct Delivery {
     pub wire_bytes: u64,
 }
 
+/// How a send ended for one receiving group.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct GroupDelivery {
+    /// The group's `instance` option.
+    pub instance: String,
+    /// The address of its lowest rank that was heard from.
+    pub peer: String,
+    /// 0 if none of them asked.
+    pub ranks: u32,
+    /// The bytes that it got, or why it failed.
+    pub outcome: Result<u64, Error>,
+}
+
 /// Time by stage: see docs/operating.md. Stages overlap, so they need not add up to the total.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -69,6 +83,33 @@ impl<M> Session<M> {
         let reason = c_string(reason)?;
         // SAFETY: the reason outlives the call.
         unsafe { check(sys::kvf_op_cancel(self.op, reason.as_ptr())) }
+    }
+
+    /// For a send: waits until it has ended, and says how for each receiving group.
+    pub fn deliveries(&self) -> Result<Vec<GroupDelivery>, Error> {
+        self.outcome(-1.0);
+        let mut count = 0;
+        // SAFETY: zero is valid for every member, and the strings live as long as the op.
+        unsafe {
+            check(sys::kvf_send_deliveries(self.op, ptr::null_mut(), 0, &mut count))?;
+            let blank = sys::Delivery { size: size_of::<sys::Delivery>(), ..mem::zeroed() };
+            let mut raw = vec![blank; count];
+            check(sys::kvf_send_deliveries(self.op, raw.as_mut_ptr(), raw.len(), &mut count))?;
+            let convert = |one: sys::Delivery| GroupDelivery {
+                instance: text(one.instance),
+                peer: text(one.peer),
+                ranks: one.ranks,
+                outcome: match one.code {
+                    0 => Ok(one.bytes),
+                    code => Err(Error {
+                        code: Code(code),
+                        message: text(one.message),
+                        retryable: one.retryable != 0,
+                    }),
+                },
+            };
+            Ok(raw.into_iter().map(convert).collect())
+        }
     }
 
     fn outcome(&self, wait: f64) -> Option<Result<Delivery, Error>> {

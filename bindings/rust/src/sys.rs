@@ -121,6 +121,33 @@ pub struct SendArgs {
     pub aux: Bytes,
     pub ready: Ready,
     pub timeout: f64,
+    pub pace: [u64; 2],
+    pub receivers: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Delivery {
+    pub size: usize,
+    pub instance: *const c_char,
+    pub peer: *const c_char,
+    pub ranks: u32,
+    pub code: i32,
+    pub message: *const c_char,
+    pub retryable: i32,
+    pub bytes: u64,
+}
+
+#[repr(C)]
+pub struct OfferArgs {
+    pub size: usize,
+    pub key: *const c_char,
+    pub blocks: *const Blocks,
+    pub group_count: usize,
+    pub tokens: u64,
+    pub aux: Bytes,
+    pub ready: Ready,
+    pub lease: f64,
 }
 
 #[repr(C)]
@@ -172,6 +199,16 @@ pub struct WriteArgs {
     pub scope: u64,
 }
 
+#[repr(C)]
+pub struct ReadArgs {
+    pub size: usize,
+    pub token: [u8; 16],
+    pub source: List,
+    pub destination: List,
+    pub label_and_ready: [usize; 4],
+    pub timeout: f64,
+}
+
 unsafe extern "C" {
     pub fn kvf_error_code(error: RawError) -> i32;
     pub fn kvf_error_message(error: RawError) -> *const c_char;
@@ -185,6 +222,7 @@ unsafe extern "C" {
     ) -> RawError;
     pub fn kvf_op_wait(op: u64, wait: f64, result: &mut Outcome) -> RawError;
     pub fn kvf_op_cancel(op: u64, reason: *const c_char) -> RawError;
+    pub fn kvf_op_extend(op: u64, timeout: f64) -> RawError;
     pub fn kvf_op_release(op: u64) -> RawError;
     pub fn kvf_agent_open(options: *const Setting, count: usize, agent: &mut u64) -> RawError;
     pub fn kvf_agent_close(agent: u64) -> RawError;
@@ -197,8 +235,9 @@ unsafe extern "C" {
         memory: Memory,
         region: &mut u64,
     ) -> RawError;
-    pub fn kvf_grant_open(
+    pub fn kvf_grant_open_for(
         agent: u64,
+        access: u32,
         spans: *const Span,
         count: usize,
         ready: Ready,
@@ -211,6 +250,7 @@ unsafe extern "C" {
     pub fn kvf_peer_release(peer: u64) -> RawError;
     pub fn kvf_peer_notify(peer: u64, message: Bytes, timeout: f64, op: &mut u64) -> RawError;
     pub fn kvf_write(peer: u64, args: &WriteArgs, op: &mut u64) -> RawError;
+    pub fn kvf_read(peer: u64, args: &ReadArgs, op: &mut u64) -> RawError;
     pub fn kvf_transceiver_open(
         cache: &Cache,
         options: *const Setting,
@@ -223,14 +263,14 @@ unsafe extern "C" {
     pub fn kvf_transceiver_address(transceiver: u64, address: &mut *const c_char) -> RawError;
     pub fn kvf_transceiver_incarnation(transceiver: u64, incarnation: &mut u64) -> RawError;
     pub fn kvf_transceiver_drain(transceiver: u64, wait: f64, drained: &mut i32) -> RawError;
-    pub fn kvf_transceiver_extend_offer(
+    pub fn kvf_transceiver_extend_remote_send(
         transceiver: u64,
         id: *const c_char,
         peers: *const *const c_char,
         peer_count: usize,
         timeout: f64,
     ) -> RawError;
-    pub fn kvf_transceiver_cancel_offer(
+    pub fn kvf_transceiver_cancel_remote_send(
         transceiver: u64,
         id: *const c_char,
         peers: *const *const c_char,
@@ -238,5 +278,9 @@ unsafe extern "C" {
         reason: *const c_char,
     ) -> RawError;
     pub fn kvf_send(transceiver: u64, args: &SendArgs, op: &mut u64) -> RawError;
+    pub fn kvf_send_deliveries(op: u64, deliveries: *mut Delivery, capacity: usize, count: &mut usize) -> RawError;
+    pub fn kvf_offer(transceiver: u64, args: &OfferArgs, op: &mut u64) -> RawError;
+    pub fn kvf_offer_withdraw(op: u64) -> RawError;
+    pub fn kvf_pull(transceiver: u64, args: &ReceiveArgs, op: &mut u64) -> RawError;
     pub fn kvf_receive(transceiver: u64, args: &ReceiveArgs, op: &mut u64) -> RawError;
 }

@@ -6,32 +6,34 @@ use std::time::Duration;
 
 use crate::cache::{Pool, Storage};
 use crate::error::{c_string, check, seconds, text, with_settings};
-use crate::{Block, Code, Error, Host, Layout, Ready, Session, sys};
+use crate::{Block, Code, Error, Host, Layout, Offer, Ready, Session, sys};
 
 /// One attempt to move one request's cache.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Request<'a> {
-    /// Names the attempt, on both sides.
+    /// Names the attempt, on both sides. For an offer or a pull, it is the key.
     pub id: &'a str,
     /// The request's length.
     pub tokens: u64,
     /// Earlier tokens do not move, because the receiver has them already.
     pub first_token: u64,
-    /// By default, the `timeout` option.
+    /// For an offer, its lease. By default, the `timeout` option.
     pub timeout: Option<Duration>,
-    /// For a receive: none, or each peer's [`Transceiver::incarnation`] as it made the offer.
+    /// For a receive: none, or each peer's [`Transceiver::incarnation`] as it began the send.
     /// If one has restarted, the receive then fails at once.
     pub incarnations: &'a [u64],
     /// When kvferry may first touch the blocks. By default that is at once on the host, and on
     /// a device after what is queued on its default stream.
     pub ready: Option<Ready>,
+    /// For a send: how many groups of ranks receive it. See [`Session::deliveries`].
+    pub receivers: u64,
 }
 
 impl<'a> Request<'a> {
     /// A request for all of its tokens.
     pub fn new(id: &'a str, tokens: u64) -> Self {
-        Self { id, tokens, first_token: 0, timeout: None, incarnations: &[], ready: None }
+        Self { id, tokens, first_token: 0, timeout: None, incarnations: &[], ready: None, receivers: 1 }
     }
 
     fn blocks(&self, ids: &[i64]) -> sys::Blocks {
@@ -133,7 +135,7 @@ impl<M> Transceiver<M> {
         ids.iter().map(|&id| self.pool.claim(id)).collect()
     }
 
-    /// Offers `blocks`, with up to 1 MiB of `aux`. If the call is refused, they are freed.
+    /// Sends `blocks`, with up to 1 MiB of `aux`. If the call is refused, they are freed.
     pub fn send(
         &self,
         request: &Request,
@@ -152,6 +154,8 @@ impl<M> Transceiver<M> {
             aux: sys::Bytes::of(aux),
             ready: self.ready(request),
             timeout: seconds(request.timeout),
+            pace: [0; 2],
+            receivers: request.receivers,
         };
         let mut op = 0;
         // SAFETY: the arguments outlive the call, and the session owns the blocks they name.
@@ -159,9 +163,44 @@ impl<M> Transceiver<M> {
         Ok(Session { op, blocks })
     }
 
+    /// Lets any number of ranks pull `blocks`, each with `aux`. If refused, it frees them.
+    pub fn offer(&self, request: &Request, blocks: Vec<Block<M>>, aux: &[u8]) -> Result<Offer<M>, Error> {
+        let (key, ids) = (c_string(request.id)?, self.ids_of(&blocks)?);
+        let list = request.blocks(&ids);
+        let args = sys::OfferArgs {
+            size: size_of::<sys::OfferArgs>(),
+            key: key.as_ptr(),
+            blocks: &list,
+            group_count: 1,
+            tokens: request.tokens,
+            aux: sys::Bytes::of(aux),
+            ready: self.ready(request),
+            lease: seconds(request.timeout),
+        };
+        let mut op = 0;
+        // SAFETY: as in `send`.
+        unsafe { check(sys::kvf_offer(self.handle, &args, &mut op)) }?;
+        Ok(Offer(Session { op, blocks }))
+    }
+
     /// Asks every sending rank, in `peers`, to fill `blocks`. If refused, it frees them.
     pub fn receive(
         &self,
+        request: &Request,
+        peers: &[&str],
+        blocks: Vec<Block<M>>,
+    ) -> Result<Session<M>, Error> {
+        self.ask(sys::kvf_receive, request, peers, blocks)
+    }
+
+    /// As `receive`, from what `peers` have on offer. It may take fewer tokens than that.
+    pub fn pull(&self, request: &Request, peers: &[&str], blocks: Vec<Block<M>>) -> Result<Session<M>, Error> {
+        self.ask(sys::kvf_pull, request, peers, blocks)
+    }
+
+    fn ask(
+        &self,
+        start: unsafe extern "C" fn(u64, &sys::ReceiveArgs, &mut u64) -> sys::RawError,
         request: &Request,
         peers: &[&str],
         blocks: Vec<Block<M>>,
@@ -191,26 +230,26 @@ impl<M> Transceiver<M> {
         };
         let mut op = 0;
         // SAFETY: as in `send`.
-        unsafe { check(sys::kvf_receive(self.handle, &args, &mut op)) }?;
+        unsafe { check(start(self.handle, &args, &mut op)) }?;
         Ok(Session { op, blocks })
     }
 
     /// Has `peers` keep `id` for `lease` more, while this rank is not ready to receive it.
     /// It does not wait for them.
-    pub fn extend_offer(&self, id: &str, peers: &[&str], lease: Duration) -> Result<(), Error> {
+    pub fn extend_remote_send(&self, id: &str, peers: &[&str], lease: Duration) -> Result<(), Error> {
         let (id, (_strings, peers)) = (c_string(id)?, addresses(peers)?);
         let (id, list, count) = (id.as_ptr(), peers.as_ptr(), peers.len());
         let seconds = lease.max(Duration::from_nanos(1)).as_secs_f64();
         // SAFETY: the arguments outlive the call.
-        unsafe { check(sys::kvf_transceiver_extend_offer(self.handle, id, list, count, seconds)) }
+        unsafe { check(sys::kvf_transceiver_extend_remote_send(self.handle, id, list, count, seconds)) }
     }
 
     /// Tells `peers` that this rank will not receive `id`. It does not wait for them.
-    pub fn cancel_offer(&self, id: &str, peers: &[&str], reason: &str) -> Result<(), Error> {
+    pub fn cancel_remote_send(&self, id: &str, peers: &[&str], reason: &str) -> Result<(), Error> {
         let (id, (_strings, peers), why) = (c_string(id)?, addresses(peers)?, c_string(reason)?);
         let (id, list, count, why) = (id.as_ptr(), peers.as_ptr(), peers.len(), why.as_ptr());
         // SAFETY: the arguments outlive the call.
-        unsafe { check(sys::kvf_transceiver_cancel_offer(self.handle, id, list, count, why)) }
+        unsafe { check(sys::kvf_transceiver_cancel_remote_send(self.handle, id, list, count, why)) }
     }
 
     fn ready(&self, request: &Request) -> sys::Ready {

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use kvferry::{Agent, Code, Span};
+use kvferry::{Access, Agent, Code, Span};
 
 fn open() -> Agent {
     Agent::open(4, &[("backend", "shm"), ("peer_timeout", "60s")]).unwrap()
@@ -35,4 +35,18 @@ fn a_message_waits_in_the_inbox() {
 #[test]
 fn a_short_invitation_is_refused() {
     assert_eq!(open().add_peer(&[0; 20]).err().unwrap().code, Code::INVALID_ARGUMENT);
+}
+
+#[test]
+fn only_a_readable_agent_is_read_and_a_read_only_one_is_not_written() {
+    let owner = Agent::open_for(Access::Read, 4, &[("backend", "shm")]).unwrap();
+    let (reader, closed) = (open(), open());
+    owner.memory()[3].store(9, Relaxed);
+    let spans = [Span { source: 3, destination: 1, length: 1 }];
+    let peer = reader.add_peer(&owner.invitation().unwrap()).unwrap();
+    assert_eq!(peer.read(&spans, None).unwrap().wait().0.unwrap().bytes, 1);
+    assert_eq!(reader.memory()[1].load(Relaxed), 9);
+    assert_eq!(peer.write(&spans, 0, None).unwrap().wait().0.unwrap_err().code, Code::NOT_GRANTED);
+    let peer = reader.add_peer(&closed.invitation().unwrap()).unwrap();
+    assert_eq!(peer.read(&spans, None).unwrap().wait().0.unwrap_err().code, Code::NOT_GRANTED);
 }

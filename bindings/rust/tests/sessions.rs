@@ -15,7 +15,7 @@ fn open() -> Transceiver {
     Transceiver::open(&layout(TWO_HEADS), OPTIONS).unwrap()
 }
 
-fn offer(node: &Transceiver, request: &Request) -> Session {
+fn send(node: &Transceiver, request: &Request) -> Session {
     node.send(request, node.allocate(1).unwrap(), b"").unwrap()
 }
 
@@ -49,7 +49,7 @@ fn heads_come_together_and_a_prefix_stays() {
 #[test]
 fn another_thread_may_cancel_and_the_blocks_come_back() {
     let node = open();
-    let session = offer(&node, &Request::new("r", 4));
+    let session = send(&node, &Request::new("r", 4));
     assert!(!session.is_done_within(Duration::ZERO));
     std::thread::scope(|scope| scope.spawn(|| session.cancel("enough")).join().unwrap()).unwrap();
     let (outcome, blocks) = session.wait();
@@ -60,12 +60,12 @@ fn another_thread_may_cancel_and_the_blocks_come_back() {
 }
 
 #[test]
-fn an_offer_may_be_extended_and_cancelled_with_no_receive() {
+fn a_remote_send_may_be_extended_and_cancelled_with_no_receive() {
     let (prefill, decode) = (open(), open());
-    let (session, peers) = (offer(&prefill, &Request::new("r", 4)), [prefill.address()]);
-    decode.extend_offer("r", &peers, Duration::from_secs(90)).unwrap();
-    assert!(decode.extend_offer("r", &[], Duration::from_secs(90)).is_err());
-    decode.cancel_offer("r", &peers, "the user left").unwrap();
+    let (session, peers) = (send(&prefill, &Request::new("r", 4)), [prefill.address()]);
+    decode.extend_remote_send("r", &peers, Duration::from_secs(90)).unwrap();
+    assert!(decode.extend_remote_send("r", &[], Duration::from_secs(90)).is_err());
+    decode.cancel_remote_send("r", &peers, "the user left").unwrap();
     assert!(session.wait().0.unwrap_err().message.contains("the user left"));
 }
 
@@ -73,7 +73,7 @@ fn an_offer_may_be_extended_and_cancelled_with_no_receive() {
 fn a_timeout_of_zero_has_passed() {
     let (node, mut request) = (open(), Request::new("r", 4));
     request.timeout = Some(Duration::ZERO);
-    let session = offer(&node, &request);
+    let session = send(&node, &request);
     assert!(session.is_done_within(Duration::from_secs(30)));
     assert_eq!(session.wait().0.unwrap_err().code, Code::DEADLINE_EXCEEDED);
 }
@@ -81,15 +81,15 @@ fn a_timeout_of_zero_has_passed() {
 #[test]
 fn a_dropped_session_frees_its_blocks_and_a_leaked_one_never_does() {
     let node = open();
-    drop(offer(&node, &Request::new("dropped", 4)));
+    drop(send(&node, &Request::new("dropped", 4)));
     assert!(node.allocate(2).is_ok());
-    std::mem::forget(offer(&node, &Request::new("leaked", 4)));
+    std::mem::forget(send(&node, &Request::new("leaked", 4)));
     assert_eq!(node.allocate(2).unwrap_err().code, Code::RESOURCE_EXHAUSTED);
 }
 
 #[test]
 fn sessions_and_blocks_outlive_their_transceiver() {
-    let session = offer(&open(), &Request::new("r", 4));
+    let session = send(&open(), &Request::new("r", 4));
     let (outcome, blocks) = session.wait();
     assert_eq!(outcome.unwrap_err().code, Code::CANCELLED);
     assert_eq!(*blocks[0], [0; 8]);
@@ -115,7 +115,7 @@ fn bad_layouts_and_options_are_refused() {
 #[test]
 fn metrics_count_an_ended_session() {
     let node = open();
-    let session = offer(&node, &Request::new("r", 4));
+    let session = send(&node, &Request::new("r", 4));
     session.cancel("enough").unwrap();
     assert!(session.wait().0.is_err());
     let metrics = node.metrics().unwrap();
@@ -129,7 +129,7 @@ fn a_drain_finishes_live_sessions_and_refuses_new_ones() {
         let blocks = decode.allocate(1).unwrap();
         decode.receive(&Request::new(id, 4), &[prefill.address()], blocks).unwrap().wait().0
     };
-    let live = offer(&prefill, &Request::new("live", 4));
+    let live = send(&prefill, &Request::new("live", 4));
     assert_eq!(prefill.drain(Duration::ZERO), Ok(false));
     let refusal = receive("new").unwrap_err();
     assert_eq!((refusal.code, refusal.retryable), (Code::DRAINING, true));
@@ -164,4 +164,39 @@ fn bfloat16_lands_as_scaled_fp8() {
         narrow.receive(&request, &[wide.address()], narrow.allocate(1).unwrap()).unwrap().wait();
     assert_eq!(outcome.unwrap().wire_bytes, 8);
     assert_eq!(*twos[0], [0x40; 8]);
+}
+
+#[test]
+fn a_send_reports_each_of_its_receivers() {
+    let (prefill, decode, quitter) = (open(), open(), open());
+    let (mut request, peers) = (Request::new("r", 4), [prefill.address()]);
+    request.receivers = 2;
+    let session = send(&prefill, &request);
+    decode.receive(&request, &peers, decode.allocate(1).unwrap()).unwrap().wait().0.unwrap();
+    quitter.cancel_remote_send("r", &peers, "the user left").unwrap();
+    let deliveries = session.deliveries().unwrap();
+    assert_eq!((deliveries[0].peer.as_str(), deliveries[0].ranks), (decode.address(), 1));
+    assert_eq!(*deliveries[0].outcome.as_ref().unwrap(), 8);
+    assert_eq!(deliveries[1].outcome.as_ref().unwrap_err().code, Code::CANCELLED);
+    assert!(session.wait().0.unwrap_err().message.contains("1 of 2"));
+}
+
+#[test]
+fn an_offer_is_pulled_until_it_is_withdrawn() {
+    let (owner, replica) = (open(), open());
+    let (key, peers) = (Request::new("prefix", 4), [owner.address()]);
+    let mut blocks = owner.allocate(1).unwrap();
+    blocks[0].fill(7);
+    let offer = owner.offer(&key, blocks, b"note").unwrap();
+    offer.renew(Duration::from_secs(600)).unwrap();
+    let pull = || replica.pull(&key, &peers, replica.allocate(1).unwrap()).unwrap().wait();
+    for _ in 0..2 {
+        let (outcome, landed) = pull();
+        assert_eq!(outcome.unwrap().aux, b"note");
+        assert_eq!(*landed[0], [7; 8]);
+    }
+    assert!(!offer.is_done_within(Duration::ZERO));
+    let (outcome, blocks) = offer.withdraw();
+    assert!(outcome.is_ok() && blocks.len() == 1);
+    assert_eq!(pull().0.unwrap_err().code, Code::NOT_GRANTED);
 }

@@ -19,8 +19,8 @@ using prometheus::MetricFamily;
 using prometheus::MetricType;
 using Labels = std::vector<ClientMetric::Label>;
 
-constexpr std::array kKindNames = {"send", "receive", "write", "arrival",
-                                   "probe"};
+constexpr std::array kKindNames = {"send",  "receive", "offer",   "pull",
+                                   "write", "read",    "arrival", "probe"};
 constexpr int kFirstBoundExponent = -14;
 // A peer chooses the codes of its failures, and must not add series at will.
 constexpr kvf_code kLastCode = KVF_DRAINING;
@@ -121,7 +121,8 @@ ClientMetric::Histogram Cumulate(const Histogram& histogram) {
 }
 
 bool HasStage(OpKind kind, Duration Timings::* stage) {
-  const bool receives = kind == OpKind::kReceive || kind == OpKind::kArrival;
+  const bool receives = kind == OpKind::kReceive || kind == OpKind::kPull ||
+                        kind == OpKind::kRead || kind == OpKind::kArrival;
   return stage != (receives ? &Timings::gather : &Timings::scatter);
 }
 
@@ -153,7 +154,7 @@ std::string Metrics::Text(
   MetricFamily sessions =
       Family("sessions_total", "Sends and receives that have ended");
   MetricFamily others =
-      Family("ops_total", "Writes, arrivals and probes that have ended");
+      Family("ops_total", "Ops other than sends and receives that have ended");
   MetricFamily bytes =
       Family("moved_bytes_total", "Payload of ended sessions and ops");
   MetricFamily latency =
@@ -187,6 +188,8 @@ std::string Metrics::Text(
   if (position_) {
     identity.push_back({"tp_rank", absl::StrCat(position_->tp_rank)});
     identity.push_back({"pp_rank", absl::StrCat(position_->pp_rank)});
+    if (position_->cp_rank)
+      identity.push_back({"cp_rank", absl::StrCat(*position_->cp_rank)});
   }
   Add(build, std::move(identity), 1);
   MetricFamily peers = Family("peers", "Peers that are known");

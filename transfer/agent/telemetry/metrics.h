@@ -12,11 +12,21 @@
 
 namespace kvf {
 
-enum class OpKind : uint8_t { kSend, kReceive, kWrite, kArrival, kProbe };
+enum class OpKind : uint8_t {
+  kSend,
+  kReceive,
+  kOffer,
+  kPull,
+  kWrite,
+  kRead,
+  kArrival,
+  kProbe
+};
 
 struct RankPosition {
   uint32_t tp_rank = 0;
   uint32_t pp_rank = 0;
+  std::optional<uint32_t> cp_rank;  // Only under context parallelism.
 };
 
 // What an agent's finished ops add up to. A plain value, so that the loop pays
@@ -47,7 +57,7 @@ class Metrics {
     std::array<Histogram, kStages> stages;  // Of successes.
   };
 
-  std::array<Tally, 5> tallies_;  // By kind.
+  std::array<Tally, 8> tallies_;  // By kind.
   std::optional<RankPosition> position_;
 };
 

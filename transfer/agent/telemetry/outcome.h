@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "absl/functional/any_invocable.h"
 #include "transfer/base/status.h"
@@ -31,6 +32,15 @@ struct Timings {
   }
 };
 
+// See kvf_delivery.
+struct DeliveryOutcome {
+  absl::Status status;
+  std::string instance;
+  std::string peer;
+  uint64_t ranks = 0;
+  uint64_t bytes = 0;
+};
+
 // How a write or a session ended.
 struct Outcome {
   absl::Status status;
@@ -40,6 +50,7 @@ struct Outcome {
   Timings timings;
   bool encrypted = false;
   uint64_t wire_bytes = 0;
+  std::vector<DeliveryOutcome> deliveries;  // Of a send.
 };
 
 // See kvf_result.retryable. docs/errors.md gives the reason for each code.

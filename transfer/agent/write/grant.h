@@ -18,6 +18,7 @@ struct IncomingWrite {
   TransferId transfer = 0;
   uint64_t bytes = 0;
   uint64_t notice_bytes = 0;
+  bool extends_read = false;  // It begins no new work.
 };
 
 // Whoever opened a grant. It is called on the loop thread until the grant has
@@ -28,7 +29,8 @@ class GrantOwner {
 
   // May refuse a write as it is announced.
   virtual absl::Status Admit(const IncomingWrite& write) = 0;
-  // Says where a labelled write lands. `label` is the peer's, and unchecked.
+  // Says where a labelled write lands, or what a labelled read takes. `label`
+  // is the peer's, and unchecked.
   virtual absl::StatusOr<ListJob> Resolve(const IncomingWrite& write,
                                           std::string_view label) = 0;
   // Once for each admitted write. The outcome's aux is its notice.
@@ -37,13 +39,20 @@ class GrantOwner {
   virtual void OnReady(const absl::Status& /*status*/) {}
 };
 
+// What a grant lets peers do.
+struct Access {
+  bool write = true;
+  bool read = false;
+};
+
 struct GrantTerms {
   GrantOwner* owner = nullptr;
   // Where descriptors may point. Without one, only labels are accepted.
   std::shared_ptr<const GrantedRanges> ranges;
-  // Nothing lands before this has fired. Optional.
+  // Nothing lands, or is read, before this has fired. Optional.
   std::shared_ptr<Fence> ready;
   std::string name;  // For the timeline.
+  Access access;
 };
 
 }  // namespace kvf

@@ -46,6 +46,8 @@ class Inbound final : public Peer::Transfer, private Dispatcher::Client {
   const IncomingWrite& write() const { return write_; }
   const Token& token() const { return control_.token; }
   uint64_t scope() const { return control_.scope; }
+  // Less its header.
+  const Control& control() const { return control_; }
   const IncomingHeader& header() const { return header_; }
   bool running() const { return machine_.running(); }
   const std::optional<absl::Status>& outcome() const {

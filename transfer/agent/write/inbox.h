@@ -22,8 +22,7 @@ inline std::shared_ptr<const GrantedRanges> InboxRanges() {
 inline WriteRequest MakeMessage(std::string_view message,
                                 const Authenticator& authenticator) {
   return {.token = kInboxToken,
-          .source = std::make_shared<CopyList>(
-              kvf_memory{}, std::vector<Extent>(), std::vector<Pattern>()),
+          .source = NoBytes(),
           .header = WriteHeader::Make(Pack({}), false, message, authenticator)};
 }
 

@@ -21,7 +21,9 @@ IncomingHeader::IncomingHeader(Control& control)
       labelled_(control.labelled),
       destination_bytes_(control.destination_bytes),
       weight_(control.destination_weight),
-      payload_bytes_(control.payload_bytes),
+      names_source_(control.read.has_value()),
+      payload_bytes_(control.read ? control.read->bytes
+                                  : control.payload_bytes),
       digest_(std::move(control.header_digest)) {
   if (streamed_) return;
   const auto owner = std::make_shared<std::string>(std::move(control.header));
@@ -76,7 +78,9 @@ PlannedList IncomingHeader::CheckDescriptors(
   // First, because the announced size decided which thread does the checking.
   KVF_ASSIGN_OR_RETURN(const uint64_t bytes, MeasureList(list.view()));
   KVF_RETURN_IF_ERROR(CheckSameSize(payload_bytes_, bytes));
-  KVF_ASSIGN_OR_RETURN(CopyList checked, granted.Admit(list.view()));
+  KVF_ASSIGN_OR_RETURN(CopyList checked, names_source_
+                                             ? granted.AdmitSource(list.view())
+                                             : granted.Admit(list.view()));
   return std::make_shared<const CopyList>(std::move(checked));
 }
 

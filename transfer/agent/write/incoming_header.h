@@ -52,6 +52,7 @@ class IncomingHeader {
   bool damaged_ = false;
   uint64_t destination_bytes_;
   uint64_t weight_;
+  bool names_source_;  // Of a read.
   uint64_t payload_bytes_;
   std::string digest_;
 };

@@ -41,12 +41,15 @@ bool MayCompress(const WriteRequest& request, const Peer& peer) {
   return !peer.rails().traits().shares_staging && !request.pacer;
 }
 
-// An older peer would ignore the scope, or call the inbox an unknown grant.
+// An older peer would ignore the scope or the read, or call the inbox an
+// unknown grant.
 absl::Status CheckFeatures(const WriteRequest& request, Features features) {
   if (request.scope != 0 && !features.Has(Feature::kScopes))
     return Error(KVF_UNSUPPORTED, "the peer's release has no scopes");
   if (request.token == kInboxToken && !features.Has(Feature::kMessages))
     return Error(KVF_UNSUPPORTED, "the peer's release takes no messages");
+  if (request.read && !features.Has(Feature::kReads))
+    return Error(KVF_UNSUPPORTED, "the peer's release cannot be read from");
   return absl::OkStatus();
 }
 
@@ -72,7 +75,7 @@ Outbound::Outbound(Peer& peer, WriteId id, WriteRequest request, Owner& owner,
             GrowthOf(may_compress_, encrypted_ && !payload_rides_)),
       machine_({plan_, payload_rides_, window_, request_.deadline,
                 peer.settle_timeout(), peer.terms().resumes(),
-                peer.rails().size()}),
+                peer.rails().size(), request_.read.has_value()}),
       flow_(dispatcher, *this,
             {.peer = peer.id(),
              .supply =
@@ -300,7 +303,8 @@ void Outbound::Do(const action::Announce& announce) {
       .payload = rider_,
       .payload_checksum = rider_checksum_,
       .may_compress = may_compress_,
-      .scope = request_.scope};
+      .scope = request_.scope,
+      .read = request_.read};
   if (encrypted_) peer().privacy().Encrypt(transfer_, control);
   peer().Say(transfer_, std::move(control));
 }

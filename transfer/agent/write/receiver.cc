@@ -19,7 +19,7 @@ void Receiver::CloseGrant(const Token& token, const absl::Status& cause,
   Grant& grant = grants_.at(token);
   KVF_CHECK(grant.closed == nullptr);
   fenced_.erase(token);
-  Refuse(grant, cause);
+  Refuse(token, cause);
   grant.terms.ready = nullptr;
   grant.closed = std::move(closed);
   FinishClosing(token);
@@ -61,7 +61,7 @@ void Receiver::PollFences() {
     if (!fired) return false;
     const absl::Status status =
         Annotate(*fired, "while waiting for the destination");
-    if (!status.ok()) Refuse(grant, status);
+    if (!status.ok()) Refuse(token, status);
     reactor_.Defer(
         [owner = grant.terms.owner, status] { owner->OnReady(status); });
     grant.terms.ready = nullptr;
@@ -78,6 +78,11 @@ bool Receiver::MayLand(const Inbound& write) const {
 
 void Receiver::Locate(Inbound& write,
                       absl::AnyInvocable<void(PlannedList)> then) {
+  if (write.control().read) {
+    then = [this, &write, next = std::move(then)](PlannedList source) mutable {
+      next(Answer(write, std::move(source)));
+    };
+  }
   auto resolve_label = [this, &write,
                         then = std::move(then)](PlannedList checked) mutable {
     if (!checked.ok() || !write.header().labelled() || !write.running())
@@ -192,6 +197,10 @@ absl::Status Receiver::Accept(Peer& peer, TransferId transfer,
   }
   Grant& grant = found->second;
   KVF_RETURN_IF_ERROR(grant.refusal);
+  if (control.read && !grant.terms.access.read)
+    return Error(KVF_NOT_GRANTED, "the grant was not opened as readable");
+  if (!control.read && !grant.terms.access.write)
+    return Error(KVF_NOT_GRANTED, "the grant is read-only");
   KVF_RETURN_IF_ERROR(CheckScope(control.scope));
   if (control.chunk_bytes > peer.terms().chunk_bytes) {
     return Invalid("chunks of ", control.chunk_bytes,
@@ -205,7 +214,8 @@ absl::Status Receiver::Accept(Peer& peer, TransferId transfer,
     return Invalid("the label is too long");
   KVF_RETURN_IF_ERROR(dispatcher_.CheckRoomForIncoming(peer.id()));
   const IncomingWrite incoming{peer.id(), transfer, control.payload_bytes,
-                               control.notice_bytes};
+                               control.notice_bytes,
+                               control.read && control.read->extends};
   KVF_RETURN_IF_ERROR(grant.terms.owner->Admit(incoming));
 
   Owner& owner = *this;
@@ -221,6 +231,15 @@ absl::Status Receiver::Accept(Peer& peer, TransferId transfer,
   return absl::OkStatus();
 }
 
+PlannedList Receiver::Answer(const Inbound& request, PlannedList source) {
+  if (!source.ok() || !request.running()) return source;
+  KVF_RETURN_IF_ERROR(answers_.Begin(
+      request.peer(),
+      {request.control(), *std::move(source), request.header().heap_bytes(),
+       grants_.at(request.token()).terms.ready}));
+  return NoBytes();
+}
+
 void Receiver::StopSuperseded(const Peer& peer, TransferId transfer,
                               const LiveTransfers& live) {
   const auto writes = writes_.find(peer.id());
@@ -233,17 +252,21 @@ void Receiver::StopSuperseded(const Peer& peer, TransferId transfer,
   }
 }
 
-void Receiver::Refuse(Grant& grant, const absl::Status& cause) {
+void Receiver::Refuse(const Token& token, const absl::Status& cause) {
+  Grant& grant = grants_.at(token);
   grant.refusal =
       cause.ok() ? Error(KVF_NOT_GRANTED, "the grant has closed") : cause;
   // A write that reports leaves the map, so this works on a copy.
   for (const auto& [key, write] : std::map(grant.writes))
     write->Cancel(grant.refusal);
+  answers_.Stop(token, grant.refusal);
 }
 
 void Receiver::FinishClosing(const Token& token) {
   const auto grant = grants_.find(token);
-  if (grant->second.closed == nullptr || !grant->second.writes.empty()) return;
+  if (grant->second.closed == nullptr || !grant->second.writes.empty() ||
+      answers_.Uses(token))
+    return;
   reactor_.Defer(std::move(grant->second.closed));
   closed_[token] = grant->second.refusal;
   closed_order_.push_back(token);

@@ -12,17 +12,18 @@
 #include "transfer/agent/telemetry/timeline.h"
 #include "transfer/agent/write/grant.h"
 #include "transfer/agent/write/inbound.h"
+#include "transfer/agent/write/read_answers.h"
 #include "transfer/base/hash_map.h"
 
 namespace kvf {
 
-// An agent's grants and scopes, and the writes coming into them. Loop thread
-// only.
+// An agent's grants and scopes, and the writes and requests to read that come
+// to them. Loop thread only.
 class Receiver final : private Inbound::Owner {
  public:
   // `timeline` is optional.
   Receiver(const Identity& self, Reactor& reactor, Dispatcher& dispatcher,
-           Copier& copier, Planner& planner, TagRegistry& tags,
+           Copier& copier, Planner& planner, TagRegistry& tags, Sender& sender,
            Counters& counters, Timeline* timeline)
       : self_(self),
         reactor_(reactor),
@@ -31,11 +32,13 @@ class Receiver final : private Inbound::Owner {
         planner_(planner),
         tags_(tags),
         counters_(counters),
-        timeline_(timeline) {}
+        timeline_(timeline),
+        answers_(self, reactor, sender, dispatcher.limits().long_list_bytes,
+                 [this](const Token& token) { FinishClosing(token); }) {}
 
   void OpenGrant(const Token& token, GrantTerms terms);
-  // Stops the grant's writes. `closed` runs, later, when none can land any
-  // more. Each grant is closed exactly once.
+  // Stops the grant's writes and reads. `closed` runs, later, when none can
+  // touch its memory any more. Each grant is closed exactly once.
   void CloseGrant(const Token& token, const absl::Status& cause, Task closed);
 
   // See kvf_scope_open.
@@ -89,9 +92,11 @@ class Receiver final : private Inbound::Owner {
   void OnControl(Peer& peer, TransferId transfer, Control control);
   void OnRetry(Peer& peer, TransferId transfer, Duration timeout);
   absl::Status Accept(Peer& peer, TransferId transfer, Control control);
+  // Returns what the request itself lands, which is nothing.
+  PlannedList Answer(const Inbound& request, PlannedList source);
   void StopSuperseded(const Peer& peer, TransferId transfer,
                       const LiveTransfers& live);
-  void Refuse(Grant& grant, const absl::Status& cause);
+  void Refuse(const Token& token, const absl::Status& cause);
   void FinishClosing(const Token& token);
   absl::Status CheckScope(uint64_t number) const;
   void FinishFencing(uint64_t number);
@@ -104,6 +109,7 @@ class Receiver final : private Inbound::Owner {
   TagRegistry& tags_;
   Counters& counters_;
   Timeline* timeline_;
+  ReadAnswers answers_;
   HashMap<Token, Grant> grants_;
   // A write needs its scope to be here, so a fenced one needs no tombstone.
   HashMap<uint64_t, Scope> scopes_;

@@ -30,6 +30,7 @@ void Sender::Extend(WriteId id, Time deadline) {
 }
 
 void Sender::CancelAll(const absl::Status& cause) {
+  closing_ = true;
   for (const auto& [id, write] : writes_) write->Cancel(cause);
 }
 

@@ -32,7 +32,9 @@ class Sender final : private Outbound::Owner {
   // These two do nothing to a write that has ended.
   void Cancel(WriteId id, const absl::Status& cause);
   void Extend(WriteId id, Time deadline);
+  // For closing.
   void CancelAll(const absl::Status& cause);
+  bool closing() const { return closing_; }
 
   void OnMessage(const Peer& peer, TransferId transfer,
                  const MessageBody& message);
@@ -70,6 +72,7 @@ class Sender final : private Outbound::Owner {
   WriteId last_id_ = 0;
   TransferId last_transfer_ = 0;
   uint64_t last_session_ = 0;
+  bool closing_ = false;
 };
 
 }  // namespace kvf

@@ -15,12 +15,15 @@ constexpr uint64_t kMostNoticeBytes = uint64_t{16} << 20;
 StandingGrant::StandingGrant(Receiver& receiver, Reactor& reactor,
                              const Token& token,
                              std::shared_ptr<const GrantedRanges> ranges,
-                             std::shared_ptr<Fence> ready)
+                             std::shared_ptr<Fence> ready, Access access)
     : receiver_(receiver),
       reactor_(reactor),
       token_(token),
       ranges_(std::move(ranges)) {
-  receiver_.OpenGrant(token_, {this, ranges_, std::move(ready)});
+  receiver_.OpenGrant(token_, {.owner = this,
+                               .ranges = ranges_,
+                               .ready = std::move(ready),
+                               .access = access});
 }
 
 uint64_t StandingGrant::Expect(Time deadline, OutcomeCallback done) {
@@ -73,7 +76,7 @@ void StandingGrant::Close(const absl::Status& cause, Task closed) {
 }
 
 absl::Status StandingGrant::Admit(const IncomingWrite& write) {
-  KVF_RETURN_IF_ERROR(draining_);
+  if (!write.extends_read) KVF_RETURN_IF_ERROR(draining_);
   if (write.notice_bytes == 0) return absl::OkStatus();
   if (notices_ >= kMostNotices ||
       notice_bytes_ + write.notice_bytes > kMostNoticeBytes) {

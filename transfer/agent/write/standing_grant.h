@@ -20,7 +20,7 @@ class StandingGrant final : public GrantOwner {
  public:
   StandingGrant(Receiver& receiver, Reactor& reactor, const Token& token,
                 std::shared_ptr<const GrantedRanges> ranges,
-                std::shared_ptr<Fence> ready);
+                std::shared_ptr<Fence> ready, Access access = {});
 
   const GrantedRanges& ranges() const { return *ranges_; }
   void Bind(std::string label, std::shared_ptr<const CopyList> destination) {
@@ -35,7 +35,8 @@ class StandingGrant final : public GrantOwner {
   // Refuses the writes that are announced from now on with `cause`, and ends
   // with it the expectations that no notice is left for.
   void Drain(const absl::Status& cause);
-  // `closed` runs once nothing can land, and may destroy the grant. Only once.
+  // `closed` runs once nothing can touch its memory, and may destroy the grant.
+  // Only once.
   void Close(const absl::Status& cause, Task closed);
 
  private:

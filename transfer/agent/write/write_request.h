@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -69,7 +70,14 @@ struct WriteRequest {
   std::string name;  // For the timeline.
   OutcomeCallback done;
   uint64_t scope = 0;  // See kvf_write_args.
+  std::optional<Read> read;
 };
+
+// The source of a write that has only a header.
+inline std::shared_ptr<const CopyList> NoBytes() {
+  return std::make_shared<CopyList>(kvf_memory{}, std::vector<Extent>(),
+                                    std::vector<Pattern>());
+}
 
 using WriteId = uint64_t;
 
