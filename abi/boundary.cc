@@ -58,8 +58,8 @@ kvf_error* FromException() noexcept {
 absl::StatusOr<std::string_view> BytesOf(kvf_bytes bytes, size_t limit,
                                          const char* name) {
   if (bytes.length > limit)
-    return Invalid(name, " is ", bytes.length, " bytes, and the limit is ",
-                   limit);
+    return Invalid(name, " is ", bytes.length,
+                   " bytes, and the fixed limit is ", limit);
   if (bytes.length == 0) return std::string_view();
   KVF_RETURN_IF_ERROR(NotNull(bytes.data, name));
   return std::string_view(static_cast<const char*>(bytes.data), bytes.length);

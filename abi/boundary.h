@@ -63,7 +63,8 @@ absl::StatusOr<std::vector<Struct>> ReadStructs(const Struct* given,
                                                 size_t count, size_t limit,
                                                 const char* name) {
   if (count > limit)
-    return Invalid(name, " has ", count, " entries, and the limit is ", limit);
+    return Invalid(name, " has ", count, " entries, and the fixed limit is ",
+                   limit);
   std::vector<Struct> structs(count);
   if (count == 0) return structs;
   KVF_RETURN_IF_ERROR(NotNull(given, name));

@@ -109,8 +109,9 @@ absl::Status Node::ReadMetrics(char** out) const {
 absl::Status Node::AddWork(std::shared_ptr<Work> work) {
   const std::lock_guard lock(mutex_);
   if (work_.size() >= kMaxLiveOps) {
-    return Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxLiveOps,
-                 " live sessions and writes is reached");
+    return Error(KVF_RESOURCE_EXHAUSTED, work_.size(),
+                 " ops are live here, and the fixed limit is ", kMaxLiveOps,
+                 "; wait for some to end");
   }
   const Work* key = work.get();
   work_.emplace(key, std::move(work));

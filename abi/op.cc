@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_format.h"
 #include "transfer/base/text.h"
 #include "transfer/plan/limits.h"
 
@@ -173,6 +174,13 @@ const char* Op::message() const {
 // What may throw comes first: the op is then still there to be abandoned.
 void Op::Finish(Outcome outcome) {
   std::string message = Printable(outcome.status.message(), 4096);
+  if (CodeOf(outcome.status) == KVF_DEADLINE_EXCEEDED &&
+      kind_ != OpKind::kOffer) {
+    absl::StrAppend(&message, "; this side had waited ",
+                    absl::StrFormat("%.3f", ToSeconds(Clock::now() - began_)),
+                    "s, and each side's limit is its call's timeout, or else "
+                    "its option timeout");
+  }
   for (DeliveryOutcome& delivery : outcome.deliveries) {
     delivery.instance = Printable(delivery.instance, kMaxIdBytes);
     delivery.peer = Printable(delivery.peer, kMaxIdBytes);

@@ -122,6 +122,7 @@ class Op final : public Node::Work {
 
   std::shared_ptr<Node> node_;
   OpKind kind_;
+  const Time began_ = Clock::now();
   SessionFacts session_;
   Controls controls_;  // Loop thread only.
 

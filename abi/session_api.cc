@@ -45,7 +45,8 @@ absl::StatusOr<std::shared_ptr<Op>> BeginSession(const TransceiverObject& rank,
     KVF_ASSIGN_OR_RETURN(
         tables, rank.cache->MakeTables(lists, args.tokens, Receives(kind)));
   } else if (args.tokens > kMaxTokens) {
-    return Invalid(args.tokens, " tokens are over the limit of ", kMaxTokens);
+    return Invalid(args.tokens, " tokens are over the fixed limit of ",
+                   kMaxTokens);
   }
   spec.blocks = SessionBlocks(rank.cache, std::move(tables));
   KVF_ASSIGN_OR_RETURN(

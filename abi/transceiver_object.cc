@@ -26,7 +26,7 @@ absl::StatusOr<std::string> ReadName(const char* id) {
   const size_t length = std::strlen(id);
   if (length == 0 || length > kMaxIdBytes)
     return Invalid("an id or a key has 1 to ", kMaxIdBytes,
-                   " bytes, and this one has ", length);
+                   " bytes, a fixed limit, and this one has ", length);
   return std::string(id, length);
 }
 
@@ -40,8 +40,8 @@ absl::StatusOr<std::string> ReadAddress(const char* text) {
 
 absl::Status ReadPeers(const kvf_receive_args& args, ReceiveSpec& spec) {
   if (args.peer_count == 0 || args.peer_count > kMaxPeers)
-    return Invalid("peers lists 1 to ", kMaxPeers, " addresses, not ",
-                   args.peer_count);
+    return Invalid("peers lists 1 to ", kMaxPeers,
+                   " addresses, a fixed limit, not ", args.peer_count);
   KVF_ASSIGN_OR_RETURN(const auto given,
                        ArrayOf(args.peers, args.peer_count, "peers"));
   std::map<std::string, Incarnation> peers;

@@ -62,8 +62,9 @@ void MessageRouter::AnswerCaller(const std::string& route,
 absl::Status MessageRouter::NoteCaller(Incarnation caller,
                                        const std::string& route) {
   if (callers_.size() >= 2 * kMaxPeers && !callers_.contains(caller)) {
-    return Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxPeers,
-                 " peers is reached");
+    return Error(KVF_RESOURCE_EXHAUSTED, callers_.size(),
+                 " peers have called this rank lately, and the fixed limit is ",
+                 2 * kMaxPeers);
   }
   callers_[caller] = {route, engine_.now()};
   sweep_.SetNoLaterThan(engine_.now() + kCallerMemory);

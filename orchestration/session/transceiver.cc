@@ -399,9 +399,11 @@ absl::Status Transceiver::MakeRoomForContacts(
     std::erase_if(contacts_, [](const auto& entry) {
       return entry.second.use_count() == 1;
     });
-  return fit() ? absl::OkStatus()
-               : Error(KVF_RESOURCE_EXHAUSTED, "the limit of ", kMaxPeers,
-                       " peers is reached");
+  return fit()
+             ? absl::OkStatus()
+             : Error(KVF_RESOURCE_EXHAUSTED, "this rank has ", contacts_.size(),
+                     " peers in use, the call lists ", addresses.size(),
+                     ", and the fixed limit is ", kMaxPeers);
 }
 
 std::shared_ptr<Contact> Transceiver::ContactFor(const std::string& address) {

@@ -135,7 +135,8 @@ TEST_P(FanOutRules, AMismatchFailsOnlyItsOwnGroup) {
 TEST_P(FanOutRules, GroupsThatNeverComeFailAtTheDeadline) {
   request_.timeout = 0.05;
   const Op send = prefill_.Offer(request_, 2);
-  EXPECT_TRUE(Fails(send, KVF_DEADLINE_EXCEEDED, {"2 of 2", "to ask"}));
+  EXPECT_TRUE(Fails(send, KVF_DEADLINE_EXCEEDED,
+                    {"2 of 2", "to ask", "had waited", "option timeout"}));
   EXPECT_EQ(send.Deliveries()[1].ranks, 0U);
 }
 

@@ -368,7 +368,7 @@ absl::StatusOr<size_t> EncodeFrame(const Envelope& envelope,
   const size_t total = FrameBytes(envelope_bytes, payload.size());
   if (total > out.size()) {
     return Error(KVF_UNSUPPORTED, "a message of ", total,
-                 " bytes is over the transport's limit of ", out.size());
+                 " bytes is over the transport's fixed limit of ", out.size());
   }
   auto* body = reinterpret_cast<char*>(out.data() + sizeof(FrameHead));
   message.SerializeWithCachedSizesToArray(reinterpret_cast<uint8_t*>(body));

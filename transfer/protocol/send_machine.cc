@@ -165,7 +165,7 @@ void SendMachine::BeginNextAttempt(const absl::Status& cause, Time now) {
 
   if (fruitless_attempts_ >= kMostFruitlessAttempts) {
     Stop(Annotate(cause, "no chunk got through in ", kMostFruitlessAttempts,
-                  " attempts"),
+                  " attempts, which is the fixed limit"),
          Farewell::kAbort, now);
   }
   if (running()) return Announce(true);

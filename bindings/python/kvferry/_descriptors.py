@@ -121,7 +121,7 @@ def _strided(given: Strided, converted: dict[int, Any]) -> tuple[int, int, Spans
     offsets = converted[id(given.offsets)]
     dims = words("dims", given.dims)
     if dims.size > 0 and (dims.shape[1:] != (2,) or len(dims) > MAX_DIMS):
-        raise Error(f"dims must be up to {MAX_DIMS} (count, stride) pairs")
+        raise Error(f"dims must be up to {MAX_DIMS} (count, stride) pairs, not {dims.shape}")
     region, base = unsigned("region", given.region), unsigned("base", given.base)
     return region, base, offsets, unsigned("run", given.run), dims
 

@@ -204,9 +204,9 @@ void SendSession::OnDeadline() {
                      "sends died with it"));
   if (!begun()) {
     for (const auto& delivery : deliveries_)
-      delivery->End(Error(
-          KVF_DEADLINE_EXCEEDED,
-          "the send did not begin within the receiver's deadline, or an hour"));
+      delivery->End(Error(KVF_DEADLINE_EXCEEDED,
+                          "the send did not begin within the receiver's "
+                          "timeout, or the fixed limit of an hour"));
     return;
   }
   constexpr std::string_view kNobody =

@@ -148,7 +148,8 @@ void Peer::Say(TransferId transfer, MessageBody body) {
   const uint32_t lead = rails_.lead().value_or(0);
   if (messages_.size() >= kMostQueuedMessages) {
     return rails_.Use(lead).Fail(Error(KVF_PEER_LOST, "the peer has not taken ",
-                                       messages_.size(), " messages"));
+                                       messages_.size(),
+                                       " messages, which is the fixed limit"));
   }
   messages_.Add(transfer, std::move(body));
   OweConnection();
@@ -295,7 +296,8 @@ void Peer::OnTimer() {
     const absl::Status& failure = rails_.last_failure();
     Retire(generation_ + 1,
            Error(KVF_PEER_LOST, "the peer was silent for ", ToSeconds(timeout_),
-                 "s", failure.ok() ? "" : ", and ", failure.message()),
+                 "s, the limit that the option peer_timeout sets",
+                 failure.ok() ? "" : ", and ", failure.message()),
            Retirement::kPeerLost);
   } else if (unused() && now >= forget_at()) {
     return owner_.OnForgettable(*this);

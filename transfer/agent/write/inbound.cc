@@ -185,7 +185,8 @@ absl::Status Inbound::WaitForTag(uint64_t chunk) {
     return absl::OkStatus();
   return Error(KVF_RESOURCE_EXHAUSTED, "the tag of chunk ", chunk,
                " collides with one that has been in use for ",
-               ToSeconds(peer().settle_timeout()), "s");
+               ToSeconds(peer().settle_timeout()),
+               "s, which is twice the option peer_timeout");
 }
 
 // A capped write's chunk comes when its pacer says, which tells nothing of a

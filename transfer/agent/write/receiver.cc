@@ -211,7 +211,8 @@ absl::Status Receiver::Accept(Peer& peer, TransferId transfer,
   if (control.may_compress && peer.terms().compress == Choice::kOff)
     return Error(KVF_UNSUPPORTED, "this side does not take compressed chunks");
   if (control.labelled && control.destination_bytes > kMaxAuxBytes)
-    return Invalid("the label is too long");
+    return Invalid("the label is ", control.destination_bytes,
+                   " bytes, and the fixed limit is ", kMaxAuxBytes);
   KVF_RETURN_IF_ERROR(dispatcher_.CheckRoomForIncoming(peer.id()));
   const IncomingWrite incoming{peer.id(), transfer, control.payload_bytes,
                                control.notice_bytes,

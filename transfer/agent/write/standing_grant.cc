@@ -81,7 +81,9 @@ absl::Status StandingGrant::Admit(const IncomingWrite& write) {
   if (notices_ >= kMostNotices ||
       notice_bytes_ + write.notice_bytes > kMostNoticeBytes) {
     return Error(KVF_RESOURCE_EXHAUSTED, "the grant's owner has not claimed ",
-                 notices_, " earlier notices");
+                 notices_, " earlier notices of ", notice_bytes_,
+                 " bytes in all, and the fixed limits are ", kMostNotices,
+                 " and ", kMostNoticeBytes);
   }
   ++notices_;
   notice_bytes_ += write.notice_bytes;
