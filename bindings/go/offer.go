@@ -41,7 +41,12 @@ func (t *Transceiver) Offer(request Request, aux []byte, lease time.Duration) (*
 	if err := check(C.kvf_offer(t.handle, &args, &op)); err != nil {
 		return nil, err
 	}
-	return &Offer{op: op}, nil
+	offer := &Offer{op: op}
+	if offer.Done() { // It was refused, as when its key is on offer already.
+		_, err := offer.Withdraw()
+		return nil, err
+	}
+	return offer, nil
 }
 
 // Pull is Receive, from what peers have on offer under the key request.ID. It may be

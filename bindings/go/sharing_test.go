@@ -39,6 +39,8 @@ func TestAnOfferIsPulledUntilItIsWithdrawn(t *testing.T) {
 	offer, err := owner.Offer(request(0), []byte("note"), time.Minute)
 	expect(t, err, nil)
 	expect(t, offer.Renew(time.Hour), nil)
+	_, err = owner.Offer(request(0), nil, time.Minute)
+	expect(t, err, kvferry.IDReused)
 	pull := func() (kvferry.Delivery, error) {
 		return replica.Pull(context.Background(), request(0), []string{owner.Address()})
 	}

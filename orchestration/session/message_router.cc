@@ -60,15 +60,21 @@ void MessageRouter::AnswerCaller(const std::string& route,
 }
 
 absl::Status MessageRouter::NoteCaller(Incarnation caller,
-                                       const std::string& route) {
+                                       const std::string& route,
+                                       uint64_t ranks) {
   if (callers_.size() >= 2 * kMaxPeers && !callers_.contains(caller)) {
     return Error(KVF_RESOURCE_EXHAUSTED, callers_.size(),
                  " peers have called this rank lately, and the fixed limit is ",
                  2 * kMaxPeers);
   }
-  callers_[caller] = {route, engine_.now()};
+  callers_[caller] = {route, engine_.now(), std::max(ranks, RanksOf(caller))};
   sweep_.SetNoLaterThan(engine_.now() + kCallerMemory);
   return absl::OkStatus();
+}
+
+uint64_t MessageRouter::RanksOf(Incarnation caller) const {
+  const auto found = callers_.find(caller);
+  return found == callers_.end() ? 0 : found->second.ranks;
 }
 
 void MessageRouter::TellCaller(Incarnation caller, SessionFailure failure) {

@@ -36,8 +36,12 @@ class MessageRouter {
   void AnswerCaller(const std::string& route, const SessionEnvelope& asked,
                     SessionBody body);
 
-  // Remembers the way back to a caller. Fails if there are too many.
-  absl::Status NoteCaller(Incarnation caller, const std::string& route);
+  // Remembers the way back to a caller and, from its registration, the size of
+  // its group. Fails if there are too many.
+  absl::Status NoteCaller(Incarnation caller, const std::string& route,
+                          uint64_t ranks = 0);
+  // 0 if it has not registered.
+  uint64_t RanksOf(Incarnation caller) const;
   // Until it is acknowledged, or is no longer news.
   void TellCaller(Incarnation caller, SessionFailure failure);
   void ExtendCaller(Incarnation caller, ExtendSession extend);
@@ -50,6 +54,7 @@ class MessageRouter {
   struct Caller {
     std::string route;
     Time heard;
+    uint64_t ranks = 0;
   };
 
   void PostToCaller(Incarnation caller, SessionBody body);

@@ -68,7 +68,7 @@ Session* Transceiver::StartOffer(SendSpec spec, Slice whole) {
     return nullptr;
   }
   return (offers_[key] = std::make_unique<Offer>(
-              engine_, router_, std::move(spec), std::move(whole), pull_load_,
+              engine_, router_, std::move(spec), std::move(whole), pull_budget_,
               [this, key] { offers_.erase(key); }))
       .get();
 }
@@ -286,7 +286,8 @@ void Transceiver::OnDisconnected(const std::string& address,
 void Transceiver::OnRegister(const std::string& route,
                              const SessionEnvelope& envelope,
                              const RegisterRankInfo& info) {
-  absl::Status refusal = router_.NoteCaller(envelope.source, route);
+  absl::Status refusal =
+      router_.NoteCaller(envelope.source, route, info.layout.ranks());
   if (refusal.ok())
     refusal = engine_.peers().AddCaller(info.agent_info).status();
   router_.AnswerRegistration(route, envelope, refusal);
@@ -373,6 +374,7 @@ SendSession& Transceiver::SendSessionFor(const std::string& id) {
         orphan_bytes_ -= ended->request_bytes();
       });
   if (sent_.Find(id) != nullptr) session->Restore(sent_.Take(id));
+  orphan_bytes_ += session->request_bytes();
   return *session;
 }
 

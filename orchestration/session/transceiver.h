@@ -93,7 +93,7 @@ class Transceiver final : private Plane::Handler {
   std::map<std::string, std::shared_ptr<Contact>> contacts_;
   std::map<std::string, std::unique_ptr<SendSession>> sends_;
   std::map<std::string, std::unique_ptr<Offer>> offers_;
-  PullLoad pull_load_;
+  PullBudget pull_budget_;
   std::map<std::string, std::unique_ptr<ReceiveSession>> receives_;
   std::map<uint64_t, std::unique_ptr<Probe>> probes_;
   uint64_t last_probe_ = 0;

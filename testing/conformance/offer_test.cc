@@ -131,6 +131,19 @@ TEST_P(OfferRules, HoldTheirKeyOnlyWhileTheyLastAndApartFromIds) {
   EXPECT_TRUE(Arrives(Pull(replica_, prefix_), replica_, prefix_));
 }
 
+TEST_P(OfferRules, RefuseOnePeersFloodAndStillServeOthers) {
+  Request slow = Slow(600);
+  slow.aux.assign(kMiB, 'x');
+  owner_.OfferForPulls(slow);
+  owner_.OfferForPulls(PlainRequest("other", 32, 4));
+  for (int i = 0; i < 64; ++i) Pull(replica_, slow);
+  EXPECT_TRUE(
+      Fails(Pull(replica_, slow), KVF_RESOURCE_EXHAUSTED, {"67108864"}));
+  Rank other(PlainCache(), Patient());
+  const Request wanted = PlainRequest("other", 0, 4);
+  EXPECT_TRUE(Arrives(Pull(other, wanted), other, wanted));
+}
+
 TEST_P(OfferRules, EndWithTheirLeaseUnlessItIsRenewed) {
   prefix_.timeout = 1;
   const Op renewed = owner_.OfferForPulls(prefix_);

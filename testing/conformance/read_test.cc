@@ -139,12 +139,17 @@ TEST_P(Reads, LetGoOfAFrozenPeerOnEitherSide) {
   EXPECT_TRUE(Fails(second, KVF_NOT_GRANTED));
 }
 
-TEST_P(Reads, FailWhenTheOwnerDies) {
+TEST_P(Reads, AllFailWhenTheOwnerIsLost) {
   Agent reader(kSize, Options({{"peer_timeout", "2s"}}));
-  const Op read = reader.Read(owner_, Slow());
+  const Op first = reader.Read(owner_, Slow());
   ASSERT_TRUE(StartsReceiving(reader));
-  owner_.process().Kill();
-  EXPECT_TRUE(Fails(read, KVF_PEER_LOST));
+  owner_.process().Freeze();
+  // So many that, a turn at a time, the last would meet its deadline.
+  Write read = Of(Span(0, 1), Span(kMiB, 1));
+  read.timeout = 20;
+  std::vector<Op> reads{first};
+  while (reads.size() < 3000) reads.push_back(reader.Read(owner_, read));
+  for (const Op& one : reads) ASSERT_TRUE(Fails(one, KVF_PEER_LOST));
 }
 
 TEST_P(Reads, EndAtTheirDeadlineUnlessItIsExtended) {

@@ -43,8 +43,8 @@ bool Delivery::IsOfAnotherInstance(const Attempt& attempt) const {
          attempt.instance != instance_;
 }
 
-// A released rank that fails before it asks does not say how large its group
-// is.
+// The size of a group is unknown if a released rank has failed before it could
+// register.
 bool Delivery::Lacks(const Attempt& attempt) const {
   if (members_.contains(attempt.place) || IsOfAnotherInstance(attempt))
     return false;

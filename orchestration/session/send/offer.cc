@@ -5,22 +5,42 @@
 #include "orchestration/layout/mapping.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
-#include "transfer/plan/limits.h"
 
 namespace kvf {
 namespace {
 
-constexpr size_t kMostRequestBytes = size_t{32} << 20;
+constexpr uint64_t kMostPullBytes = uint64_t{256} << 20;
+constexpr uint64_t kMostPullBytesOfPeer = kMostPullBytes / 4;
 
 }  // namespace
 
+absl::Status PullBudget::Take(Incarnation peer, uint64_t bytes) {
+  const auto own = used_by_.find(peer);
+  const uint64_t held = own == used_by_.end() ? 0 : own->second;
+  if ((used_ > 0 && used_ + bytes > kMostPullBytes) ||
+      (held > 0 && held + bytes > kMostPullBytesOfPeer)) {
+    return Error(KVF_RESOURCE_EXHAUSTED, "the pulls under way would hold ",
+                 used_ + bytes, " bytes of lists and aux, ", held + bytes,
+                 " of them for this peer, and the fixed limits are ",
+                 kMostPullBytes, " and ", kMostPullBytesOfPeer);
+  }
+  used_ += bytes;
+  used_by_[peer] += bytes;
+  return absl::OkStatus();
+}
+
+void PullBudget::GiveBack(Incarnation peer, uint64_t bytes) {
+  used_ -= bytes;
+  if ((used_by_.at(peer) -= bytes) == 0) used_by_.erase(peer);
+}
+
 Offer::Offer(Engine& engine, MessageRouter& router, SendSpec spec, Slice whole,
-             PullLoad& load, std::function<void()> ended)
+             PullBudget& budget, std::function<void()> ended)
     : engine_(engine),
       router_(router),
       source_(spec),
       done_(std::move(spec.done)),
-      load_(load),
+      budget_(budget),
       ended_(std::move(ended)),
       started_(engine.now()),
       deadline_(spec.deadline),
@@ -44,26 +64,34 @@ void Offer::OnRequest(Incarnation caller, Peer& peer, RequestData request,
     if (request.extends) known->second.rank->MoveDeadline(deadline);
     return;
   }
-  if (const absl::Status refusal = Admit(request); !refusal.ok())
+  const uint64_t heap_bytes = encoded_bytes + HeapFor(request);
+  absl::Status refusal = Admit(request);
+  if (refusal.ok()) refusal = budget_.Take(caller, heap_bytes);
+  if (!refusal.ok())
     return router_.TellCaller(caller, {request.attempt, refusal});
-  ++load_.pulls;
-  load_.request_bytes += encoded_bytes;
   RankDelivery::Owner& owner = *this;
   Pull& pull = pulls_[key] = {
       std::make_unique<RankDelivery>(engine_, router_, owner, caller, &peer,
                                      std::move(request)),
-      encoded_bytes};
+      heap_bytes};
   pull.rank->Begin(source_, engine_.sender().NewSession(), deadline);
+}
+
+// About what its write holds while it waits for a slot: its own copy of aux, an
+// offset for each run of tokens, and a shape for each layer.
+uint64_t Offer::HeapFor(const RequestData& request) const {
+  constexpr uint64_t kPerPull = 2 << 10;
+  uint64_t bytes = kPerPull + source_.slices.front().aux.size();
+  for (const Part& part : request.parts) {
+    const uint64_t runs = std::min(part.tokens.size(), source_.tokens) /
+                          std::max<uint64_t>(part.order.token_granule, 1);
+    bytes += runs * sizeof(uint64_t) + part.layers.size() * 4 * sizeof(Pattern);
+  }
+  return bytes;
 }
 
 absl::Status Offer::Admit(const RequestData& request) const {
   KVF_RETURN_IF_ERROR(refusal_);
-  if (load_.pulls >= kMaxLiveOps || load_.request_bytes >= kMostRequestBytes) {
-    return Error(KVF_RESOURCE_EXHAUSTED, load_.pulls, " pulls with ",
-                 load_.request_bytes,
-                 " bytes of requests are under way, and the fixed limits are ",
-                 kMaxLiveOps, " and ", kMostRequestBytes);
-  }
   if (request.tokens == source_.tokens) return absl::OkStatus();
   const absl::Status differs =
       Mismatch("the token count", source_.tokens, request.tokens);
@@ -145,8 +173,7 @@ void Offer::Sweep() {
   std::erase_if(pulls_, [this](const auto& entry) {
     const Pull& pull = entry.second;
     if (!pull.over || !pull.rank->drained()) return false;
-    --load_.pulls;
-    load_.request_bytes -= pull.request_bytes;
+    budget_.GiveBack(pull.rank->caller(), pull.heap_bytes);
     return true;
   });
   if (!outcome_ || !pulls_.empty()) return;

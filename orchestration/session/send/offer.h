@@ -12,10 +12,16 @@
 
 namespace kvf {
 
-// What the pulls of all of a rank's offers may make it hold.
-struct PullLoad {
-  size_t pulls = 0;
-  size_t request_bytes = 0;
+// The heap that the pulls of all of a rank's offers hold. One peer may use a
+// quarter of the budget, and a pull that is larger than its limit goes alone.
+class PullBudget {
+ public:
+  absl::Status Take(Incarnation peer, uint64_t bytes);
+  void GiveBack(Incarnation peer, uint64_t bytes);
+
+ private:
+  uint64_t used_ = 0;
+  std::map<Incarnation, uint64_t> used_by_;
 };
 
 // Blocks that any rank may pull until they are withdrawn, or their lease ends.
@@ -24,7 +30,7 @@ class Offer final : public Session, private RankDelivery::Owner {
  public:
   // `ended` is called once, from the loop, and destroys the offer.
   Offer(Engine& engine, MessageRouter& router, SendSpec spec, Slice whole,
-        PullLoad& load, std::function<void()> ended);
+        PullBudget& budget, std::function<void()> ended);
 
   void OnRequest(Incarnation caller, Peer& peer, RequestData request,
                  size_t encoded_bytes);
@@ -40,7 +46,7 @@ class Offer final : public Session, private RankDelivery::Owner {
 
   struct Pull {
     std::unique_ptr<RankDelivery> rank;
-    size_t request_bytes = 0;
+    uint64_t heap_bytes = 0;
     bool over = false;
   };
 
@@ -50,6 +56,7 @@ class Offer final : public Session, private RankDelivery::Owner {
   void OnWriteEnded(RankDelivery& rank, const Outcome& write) override;
 
   absl::Status Admit(const RequestData& request) const;
+  uint64_t HeapFor(const RequestData& request) const;
   Pull& PullOf(const RankDelivery& rank);
   void End(const absl::Status& outcome, const absl::Status& refusal);
   void Sweep();
@@ -58,7 +65,7 @@ class Offer final : public Session, private RankDelivery::Owner {
   MessageRouter& router_;
   SendSource source_;
   OutcomeCallback done_;
-  PullLoad& load_;
+  PullBudget& budget_;
   std::function<void()> ended_;
   const Time started_;
   Time deadline_;

@@ -44,11 +44,8 @@ bool SendSession::Knows(const Attempt& attempt) const {
 
 void SendSession::Restore(const Tombstones::Stone& stone) {
   deadline_ = stone.kept_until;
-  Owner& owner = *this;
-  for (const auto& [caller, attempt, cause] : stone.quitters) {
-    deliveries_.push_back(std::make_unique<Delivery>(engine_, router_, owner));
-    deliveries_.back()->OnFailure(caller, attempt, cause);
-  }
+  for (const auto& [caller, attempt, cause] : stone.quitters)
+    AddDelivery().OnFailure(caller, attempt, cause);
   restored_ = deliveries_.size();
 }
 
@@ -81,12 +78,16 @@ void SendSession::OnRequest(Incarnation caller, Peer* peer, RequestData request,
   const bool repeated = Knows(request.attempt);
   Delivery* delivery = DeliveryOf(caller);
   if (!repeated) {
-    // A rank asks for an id once.
-    const bool again = delivery != nullptr;
-    delivery = again ? nullptr : FindOrAddDelivery(request.attempt);
+    if (delivery != nullptr) {
+      return router_.TellCaller(
+          caller, {request.attempt,
+                   Error(KVF_ID_REUSED, "this rank has asked for id ",
+                         Quoted(id_), " before; each attempt needs its own")});
+    }
+    delivery = FindOrAddDelivery(request.attempt);
     if (delivery == nullptr) {
-      const bool full = again || deliveries_.size() == receivers_;
-      if (full && !again) surplus_sizes_.insert(request.ranks);
+      const bool full = deliveries_.size() == receivers_;
+      if (full) surplus_sizes_.insert(request.ranks);
       return router_.TellCaller(
           caller, {request.attempt, full ? Surplus() : closed_.value()});
     }
@@ -111,13 +112,16 @@ void SendSession::NoteRequestOfPredecessor() {
 
 void SendSession::OnFailure(Incarnation caller, const SessionFailure& failure,
                             size_t encoded_bytes) {
+  Attempt attempt = failure.attempt;
+  // A released rank gives the size of its group only as it registers or asks.
+  if (attempt.ranks == 0) attempt.ranks = router_.RanksOf(caller);
   Delivery* delivery = DeliveryOf(caller);
   if (delivery == nullptr) {
-    delivery = FindOrAddDelivery(failure.attempt);
+    delivery = FindOrAddDelivery(attempt);
     if (delivery == nullptr) return;
     request_bytes_ += encoded_bytes;
   }
-  delivery->OnFailure(caller, failure.attempt,
+  delivery->OnFailure(caller, attempt,
                       ReceiverGaveUp(engine_, caller, failure.cause));
 }
 
@@ -161,10 +165,18 @@ Delivery* SendSession::FindOrAddDelivery(const Attempt& attempt) {
   }
   const bool has_room = !closed_ && deliveries_.size() < receivers_;
   if (!has_room || (possible != nullptr && !begun())) return possible;
+  return &AddDelivery();
+}
+
+Delivery& SendSession::AddDelivery() {
+  // The first is paid for by the cap on the number of sessions.
+  constexpr size_t kHeapBytesOfDelivery = 2 << 10;
+  if (!deliveries_.empty()) request_bytes_ += kHeapBytesOfDelivery;
   Owner& owner = *this;
-  deliveries_.push_back(std::make_unique<Delivery>(engine_, router_, owner));
-  if (source_) deliveries_.back()->Begin(*source_, deadline_);
-  return deliveries_.back().get();
+  Delivery& added = *deliveries_.emplace_back(
+      std::make_unique<Delivery>(engine_, router_, owner));
+  if (source_) added.Begin(*source_, deadline_);
+  return added;
 }
 
 absl::Status SendSession::Surplus() const {

@@ -55,6 +55,7 @@ class SendSession final : public Session, private Delivery::Owner {
   Delivery* DeliveryOf(Incarnation caller) const;
   // For a rank that is new. Null if its group would be one too many.
   Delivery* FindOrAddDelivery(const Attempt& attempt);
+  Delivery& AddDelivery();
   absl::Status Surplus() const;
   bool AllHaveEnded() const;
   void MoveDeadline(Time deadline);

@@ -66,3 +66,23 @@ def test_a_read_from_a_released_agent_is_refused():
         peer, local = agent.add_peer(bytes.fromhex(info)), agent.register(bytearray(8))
         result = peer.read(bytes.fromhex(token), kvferry.spans(int(region), [0], 8), local).wait()
     assert result.code == kvferry.Code.UNSUPPORTED and "cannot be read" in result.message
+
+
+def test_a_released_rank_that_quits_before_it_asks_fails_no_other_group(node):
+    def half(tp_rank):
+        memory = [np.zeros((2, 4, 8), np.uint8)]
+        cache = kvferry.KvCache(memory, "block token dim", tp_rank=tp_rank, tp_size=2)
+        return kvferry.Transceiver(cache, **OPTIONS)
+
+    script = (
+        f"node.cancel('r'); node.receive('r', '{node.address}', [0], 4).wait()\n"
+        f"node.receive('after', '{node.address}', [0], 4).wait()"
+    )
+    with half(0) as left, half(1) as right:
+        send = node.send("r", [1], 4, receivers=2)
+        assert right.receive("r", node.address, [0], 4).wait().ok
+        with theirs(script):
+            assert node.send("after", [0], 4).wait().ok
+            assert left.receive("r", node.address, [0], 4).wait().ok
+            outcomes = [(one.ranks, one.code) for one in send.wait().deliveries]
+    assert outcomes == [(2, kvferry.Code.OK), (1, kvferry.Code.CANCELLED)]

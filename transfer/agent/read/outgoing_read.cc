@@ -34,6 +34,7 @@ OutgoingRead::OutgoingRead(uint64_t id, Peer& peer, ReadRequest request,
 // An answer that waited here for the destination would hold the peer's slot.
 void OutgoingRead::Start() {
   timer_.Set(request_.deadline);
+  watch_.emplace(peer(), [this](const absl::Status& cause) { End(cause); });
   awaits_destination_ = request_.ready != nullptr;
   GrantOwner* owner = this;
   receiver_.OpenGrant(reply_,
@@ -50,7 +51,6 @@ void OutgoingRead::OnReady(const absl::Status& status) {
 void OutgoingRead::Ask() {
   asked_at_ = reactor_.now();
   if (ending_) return;
-  watch_.emplace(peer(), [this](const absl::Status& cause) { End(cause); });
   Tell(std::move(request_.source),
        {reply_, request_.destination->bytes(), request_.bytes_per_second});
 }

@@ -40,7 +40,7 @@ absl::Status ReadAnswers::Begin(Peer& peer, Request request) {
     OnEnded(key, outcome.status);
   };
   ++owed_[peer.id()];
-  list_bytes_ += request.list_bytes;
+  AccountOf(request.list_bytes) += request.list_bytes;
   answers_[key] = {std::make_unique<Peer::Hold>(peer), request.list_bytes,
                    sender_.Start(peer, std::move(write))};
   return absl::OkStatus();
@@ -58,7 +58,7 @@ bool ReadAnswers::Uses(const Token& grant) const {
   return first != answers_.end() && std::get<0>(first->first) == grant;
 }
 
-// As with the lists of writes, one that is over the whole budget goes alone.
+// One list that is over the whole budget may be held beside it.
 absl::Status ReadAnswers::CheckRoom(Incarnation reader,
                                     uint64_t list_bytes) const {
   if (const auto owed = owed_.find(reader);
@@ -68,12 +68,15 @@ absl::Status ReadAnswers::CheckRoom(Incarnation reader,
                  "fixed limit is ",
                  kMostOwedToPeer);
   }
-  if (answers_.empty() || list_bytes_ + list_bytes <= most_list_bytes_)
+  const bool alone = list_bytes > most_list_bytes_;
+  if (alone ? oversized_bytes_ == 0
+            : list_bytes_ + list_bytes <= most_list_bytes_)
     return absl::OkStatus();
   return Error(KVF_RESOURCE_EXHAUSTED,
                "the lists of the reads that are being answered would take ",
-               list_bytes_ + list_bytes, " bytes, and the fixed limit is ",
-               most_list_bytes_, "; have fewer long lists under way at once");
+               (alone ? oversized_bytes_ : list_bytes_) + list_bytes,
+               " bytes, and the fixed limit is ", most_list_bytes_,
+               "; have fewer long lists under way at once");
 }
 
 WriteRequest ReadAnswers::Addressed(const Token& reply, std::string_view label,
@@ -89,7 +92,7 @@ WriteRequest ReadAnswers::Addressed(const Token& reply, std::string_view label,
 void ReadAnswers::OnEnded(const Key& key, const absl::Status& status) {
   const auto& [grant, reader, reply] = key;
   const Answer answer = TakeEntry(answers_, key);
-  list_bytes_ -= answer.list_bytes;
+  AccountOf(answer.list_bytes) -= answer.list_bytes;
   if (status.ok() || sender_.closing()) {
     Uncount(reader);
   } else {

@@ -56,6 +56,9 @@ class ReadAnswers {
   };
 
   absl::Status CheckRoom(Incarnation reader, uint64_t list_bytes) const;
+  uint64_t& AccountOf(uint64_t list_bytes) {
+    return list_bytes > most_list_bytes_ ? oversized_bytes_ : list_bytes_;
+  }
   WriteRequest Addressed(const Token& reply, std::string_view label,
                          std::string_view notice) const;
   void OnEnded(const Key& key, const absl::Status& status);
@@ -70,6 +73,7 @@ class ReadAnswers {
   // Answers, and the news of those that have failed.
   HashMap<Incarnation, size_t> owed_;
   uint64_t list_bytes_ = 0;
+  uint64_t oversized_bytes_ = 0;
 };
 
 }  // namespace kvf
