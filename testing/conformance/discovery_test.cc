@@ -200,7 +200,7 @@ TEST_F(AddedBackend, WithAFaultyDescriptionSaysWhyAndHarmsNoOther) {
         {"summary =", "summary must be a line of text, and is missing"},
         {"can_use_rdma = maybe", "true or false"},
         {"no equals sign", "key = value"},
-        {std::string(70'000, '#'), "over 65536 bytes"}}) {
+        {std::string(70'000, '#'), "limit of 65536 bytes"}}) {
     Describe(line);
     EXPECT_THAT(Listed("pigeon").message, HasSubstr(words));
     EXPECT_TRUE(Refused(Opening({{"backend", "pigeon"}}), KVF_UNSUPPORTED,
