@@ -54,6 +54,7 @@ TEST(Trace, ReadsTheSameHoweverItWasSaved) {
       Utf16(csv, false).substr(2),
       Utf16(csv, true).substr(2),
       "Caf\xe9\n" + csv + "\x1a",
+      R"({"input_length": 1, "input_length": 374} {"input_length": 1200})",
       "Prompt tokens\n\n" + csv,
       "ContextTokens,Note\n374,5\" disk\n1200, \"a,b\"\n",
       "Timestamp,Model,Request tokens,Total tokens\n1,a,374,380\n2,b,1200,1300",
@@ -79,9 +80,9 @@ TEST(Trace, ReadsTheSameHoweverItWasSaved) {
 }
 
 TEST(Trace, NamesTheLineOfABadRow) {
-  for (const char* row :
-       {"3,many,4", "3,-5,4", "3,1.5,4", "3,1.200,4", "3,,4", "3,99999999999,4",
-        "3,nan,4", "3,37", "3,1,200,4", "Total,374,4", "3,\"374,4"}) {
+  for (const char* row : {"3,many,4", "3,-5,4", "3,1.5,4", "3,1.200,4", "3,,4",
+                          "3,99999999999,4", "3,nan,4", "3,37", "3,1,200,4",
+                          "Total,374,4", "#N/A,374,4", "3,\"374,4"}) {
     const std::string trace =
         std::string("TIMESTAMP,ContextTokens,Out\r\n1,374,4\r\n\r\n") + row;
     EXPECT_THAT(Refusal([&] { ParseTrace(trace); }), HasSubstr("line 4: "))
@@ -107,6 +108,13 @@ TEST(Trace, RefusesFilesThatAreNoTrace) {
   EXPECT_THAT(refusal("a,b\n1,2\n"), HasSubstr("ContextTokens"));
   EXPECT_THAT(refusal({"\x1f\x8b\x08\0\0", 5}), HasSubstr("not text"));
   EXPECT_THAT(refusal("ContextTokens;b\n1,200;2\n"), HasSubstr("thousands"));
+}
+
+TEST(Trace, SurvivesDeepNesting) {
+  const std::string deep =
+      std::string(500'000, '[') + std::string(500'000, ']');
+  EXPECT_THAT(Lengths(Cat(R"({"input_length": 3, "x": )", deep, "}")),
+              ElementsAre(3));
 }
 
 TEST(Trace, StopsAtTheLimit) {

@@ -9,6 +9,7 @@ namespace kvf::cli {
 // How a config with no `layer_types` says which layers are of which kind.
 enum class Schedule : uint8_t {
   kUniform,            // All slide if there is a window, or none does.
+  kListedAlways,       // It cannot say.
   kListed,             // It cannot say, unless none slides.
   kEveryNthFull,       // By `sliding_window_pattern`; the rest slide.
   kLateLayersSlide,    // From `max_window_layers` on.
@@ -19,6 +20,7 @@ enum class Schedule : uint8_t {
   kPatternString,      // By `hybrid_override_pattern`.
   kAllHybrid,          // Each has both attention and state.
   kAllRecurrent,
+  kTwoAttentionsALayer,  // `num_layers` counts pairs.
 };
 
 // What a recurrent layer's state is.

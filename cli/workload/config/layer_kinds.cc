@@ -64,7 +64,10 @@ std::vector<uint32_t> AttentionIndices(const Config& config) {
   std::vector<uint32_t> indices = kimi.Numbers({"full_attn_layers"});
   for (uint32_t& index : indices) --index;  // These count from 1.
   if (!indices.empty()) return indices;
-  if (!config.Has(names)) throw UsageError("it has no layer_types");
+  if (!config.Has(names)) {
+    throw UsageError(
+        "it has no layer_types, nor a list of the layers with attention");
+  }
   return config.Numbers(names);
 }
 
@@ -81,8 +84,9 @@ std::vector<LayerKind> ScheduledKinds(const Config& config,
       if (HasWindow(config)) kinds.assign(layers, kSliding);
       break;
     case Schedule::kListed:
-      if (!HasWindow(config) && family.recurrence == Recurrence::kNone) break;
+      if (!HasWindow(config)) break;
       [[fallthrough]];
+    case Schedule::kListedAlways:
     case Schedule::kPatternString:
       throw UsageError("it has no layer_types");
     case Schedule::kEveryNthFull:
@@ -124,6 +128,8 @@ std::vector<LayerKind> ScheduledKinds(const Config& config,
         if (index < layers) kinds[index] = kFull;
       }
       break;
+    case Schedule::kTwoAttentionsALayer:
+      break;
     case Schedule::kAllHybrid:
       kinds.assign(layers, kFullAndRecurrent);
       break;
@@ -148,8 +154,12 @@ std::vector<LayerKind> LayerKinds(const Config& config, const Family& family) {
   const Config::Names depth = {"num_hidden_layers", "n_layer", "n_layers",
                                "num_layers"};
   std::vector<LayerKind> kinds = ListedKinds(config, family);
-  const size_t layers =
-      kinds.empty() || config.Has(depth) ? config.Count(depth) : kinds.size();
+  size_t layers = kinds.size();
+  if (family.schedule == Schedule::kTwoAttentionsALayer) {
+    layers = size_t{2} * config.Count({"num_layers"});
+  } else if (kinds.empty() || config.Has(depth)) {
+    layers = config.Count(depth);
+  }
   if (layers > kMostLayers) {
     throw UsageError(Cat("it has ", Grouped(layers),
                          " layers, and the limit is ", Grouped(kMostLayers)));

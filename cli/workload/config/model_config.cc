@@ -52,7 +52,8 @@ TextModel FindTextModel(const Config& whole) {
                  std::string(whole.Text({"model_type"}).value_or(""))};
   const Config::Names nested = {"text_config", "llm_config", "language_config",
                                 "thinker_config"};
-  while (text.config.Has(nested)) {
+  // An omni model has its text_config inside its thinker_config.
+  for (int depth = 0; depth < 2 && text.config.Has(nested); ++depth) {
     text.enclosing = text.config.Over(text.enclosing);
     text.config = text.config.Object(nested);
     if (const auto type = text.config.Text({"model_type"})) {

@@ -45,6 +45,17 @@ uint32_t MambaChannels(const Config& config) {
                   config.Count({"hidden_size", "d_model"})});
 }
 
+std::vector<Part> Mamba(const Config& config, const ElementType& inputs,
+                        const ElementType& state) {
+  // In a model with attention too, intermediate_size is the MLP's.
+  const uint32_t channels =
+      config.Has({"intermediate_size"}) && !config.Has({"mamba_expand"})
+          ? config.Count({"intermediate_size"})
+          : MambaChannels(config);
+  return {Section("convolution", channels, {PastInputs(config)}, inputs),
+          Section("state", channels, {MambaStateSize(config)}, state)};
+}
+
 std::vector<Part> Mamba2(const Config& config, const ElementType& inputs,
                          const ElementType& state) {
   const uint32_t heads =
@@ -97,10 +108,7 @@ std::vector<Part> StateShapes(const Config& config, Recurrence recurrence,
       named == "auto" ? model_type : ElementType::Named(named);
   switch (recurrence) {
     case Recurrence::kMamba:
-      return {Section("convolution", MambaChannels(config),
-                      {PastInputs(config)}, model_type),
-              Section("state", MambaChannels(config), {MambaStateSize(config)},
-                      state)};
+      return Mamba(config, model_type, state);
     case Recurrence::kMamba2:
       return Mamba2(config, model_type, state);
     case Recurrence::kGatedDeltaNet:

@@ -17,14 +17,16 @@ constexpr std::string_view kUnderstood =
     "n_kv_heads "
     "num_kv_heads num_kv_shared_layers num_local_experts qk_head_dim "
     "qk_nope_head_dim qk_rope_head_dim sliding_window use_cache "
-    "use_sliding_window";
+    "use_sliding_window decoder_sparse_step";
 
 // Parts of the names that architectures give to a cache of their own kind.
 constexpr std::string_view kHints =
     "_head_dim attention_layer attn_config attn_layer attn_type block_config "
-    "block_type compress conv cross encoder_decoder full_att global hybrid "
+    "block_type cca_ compress conv cross encoder_decoder full_att global "
+    "hybrid "
     "index_ indexer kv layer_type linear local loop lru mamba pattern "
-    "per_layer recurren retention rwkv sparse ssm state_ swa window";
+    "per_layer recurren retention rwkv sparse ssm state_ swa use_cla ut_steps "
+    "window";
 
 }  // namespace
 

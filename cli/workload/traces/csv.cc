@@ -26,6 +26,16 @@ void DropLine(std::string_view& text, size_t& line) {
   ++line;
 }
 
+// A spreadsheet's error in a row's first cell must not hide the row.
+bool BeginsWithComment(std::string_view text) {
+  constexpr std::string_view kErrors[] = {
+      "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+  return text.starts_with('#') &&
+         std::ranges::none_of(kErrors, [&](std::string_view error) {
+           return text.starts_with(error);
+         });
+}
+
 struct Header {
   char separator = ',';
   std::vector<std::string> names;
@@ -119,7 +129,7 @@ Trace ParseCsvTrace(std::string_view text, const TraceOptions& options) {
   size_t failures = 0;
   Trace trace;
   while (!text.empty() && trace.requests.size() < options.limit) {
-    if (text.starts_with('#')) {
+    if (BeginsWithComment(text)) {
       DropLine(text, line);
       continue;
     }

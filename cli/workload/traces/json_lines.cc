@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 #include <string>
 
 #include "cli/support/text.h"
@@ -26,11 +27,17 @@ std::vector<uint64_t> ReadHashes(const std::string& key, const JsonValue& list,
 
 TraceRequest ReadRequest(const JsonValue& object, size_t line,
                          const TraceOptions& options) {
+  std::map<std::string_view, const JsonValue*> members;
+  for (const auto& member : object.GetObject()) {
+    // As in Python, the last of two equal keys counts.
+    members[TextOf(member.name).value_or("")] = &member.value;
+  }
   std::vector<std::string> keys;
   std::vector<const JsonValue*> values;
-  for (const auto& member : object.GetObject()) {
-    keys.emplace_back(TextOf(member.name).value_or(""));
-    values.push_back(&member.value);
+  for (const auto& [key, value] : members) {
+    if (value->IsNull()) continue;
+    keys.emplace_back(key);
+    values.push_back(value);
   }
   const auto count = [&](size_t i) {
     if (!values[i]->IsString()) {
@@ -43,8 +50,7 @@ TraceRequest ReadRequest(const JsonValue& object, size_t line,
   if (!columns.length) RefuseLine(line, Cat("it has ", NoLength(options)));
   TraceRequest request{line, count(*columns.length)};
   if (columns.time) request.time = TextOf(*values[*columns.time]).value_or("");
-  if (options.prefix_cache && columns.hashes &&
-      !values[*columns.hashes]->IsNull()) {
+  if (options.prefix_cache && columns.hashes) {
     request.hashes =
         ReadHashes(keys[*columns.hashes], *values[*columns.hashes], line);
     if (columns.hash_block_tokens) {

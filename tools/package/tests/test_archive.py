@@ -110,6 +110,7 @@ def test_every_shipped_package_has_its_licence(prefix):
     folder = prefix / "share/licenses/kvferry"
     listed = set(re.findall(r"^(\S+) \S+ \(\w+\): ", (folder / "THIRD_PARTY").read_text(), re.M))
     assert {"libabseil", "libfabric1", "libprotobuf-static", "rdma-core", "ucx", "zeromq"} <= listed
+    assert {"libboost-headers", "rapidjson", "zlib"} <= listed
     assert [name for name in listed if not any((folder / name).iterdir())] == []
     assert "Apache License" in (folder / "LICENSE").read_text()
 
