@@ -129,7 +129,8 @@ PUBLIC_MODELS: dict[str, Config] = {
         },
     ),
     "LFM2-1.2B": _model(
-        "lfm2", "Lfm2", 16, 2048, 32, 8, conv_L_cache=3, conv_dim=2048, block_dim=2048, block_ff_dim=12288,
+        "lfm2", "Lfm2", 16, 2048, 32, 8, conv_L_cache=3,
+        conv_dim=2048, block_dim=2048, block_ff_dim=12288,
         full_attn_idxs=[2, 5, 8, 10, 12, 14],
     ),
 }

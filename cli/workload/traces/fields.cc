@@ -53,7 +53,7 @@ std::vector<size_t> Lengths(const std::vector<std::string>& names,
     return !exact.empty() || loose.empty() ? exact : Matches(folded, {loose});
   }
   // Azure's and Mooncake's come first, so that no new name changes their files.
-  const auto found = Matches(folded, {"contexttokens", "inputlength"});
+  auto found = Matches(folded, {"contexttokens", "inputlength"});
   if (!found.empty()) return found;
   return Matches(folded, {"requesttokens", "numprefilltokens", "prompttokens",
                           "inputtokens", "promptlen", "inputlen"});
