@@ -93,7 +93,9 @@ kvf_error* kvf_transceiver_open(const kvf_cache* cache,
     KVF_ASSIGN_OR_RETURN(std::unique_ptr<Plane> plane,
                          OpenZmqPlane(*object->node->agent().port()));
     const RankLayout& layout = object->cache->layout();
-    object->node->set_position({layout.tp_rank, layout.pp_rank});
+    object->node->set_position(
+        {layout.tp_rank, layout.pp_rank,
+         layout.cp_size > 1 ? std::optional(layout.cp_rank) : std::nullopt});
     for (const Region& tensor : object->cache->tensors())
       KVF_RETURN_IF_ERROR(object->node->agent().AdoptMemory(tensor));
     // Now, so that no request waits for it. A read-only cache can still send.

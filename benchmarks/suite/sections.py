@@ -157,10 +157,14 @@ def footprint(run: Runner) -> Iterator[Row]:
 def planning(run: Runner) -> Iterator[Row]:
     """Planning Llama-3.3-70B, TP 4 to 8, NHD"""
     lines = [line for _ in range(run.rounds) for line in json_lines(run.program("benchmarks/plan"))]
-    times = {
-        tokens: statistics.median(line["ms_per_pair"] for line in lines if line["tokens"] == tokens)
-        for tokens in sorted({line["tokens"] for line in lines})
-    }
+
+    def medians(key: str) -> dict[int, float]:
+        return {
+            size: statistics.median(line["ms_per_pair"] for line in lines if line.get(key) == size)
+            for size in sorted({line[key] for line in lines if key in line})
+        }
+
+    times = medians("tokens")
     for tokens, ms in times.items():
         yield Row(
             f"{tokens:,} tokens, a rank pair", ms, "ms", ("<", 10) if tokens == 32768 else None
@@ -168,6 +172,11 @@ def planning(run: Runner) -> Iterator[Row]:
     fewest, most = min(times), max(times)
     growth = (times[most] / most) / (times[fewest] / fewest)
     yield Row(f"time a token, {most:,} against {fewest:,}", growth, "x", ("<=", 1.5), "linear is 1")
+    times = medians("interleaved_tokens")
+    fewest, most = min(times), max(times)
+    yield Row(f"CP 3 to 4, interleave 1: {fewest:,} tokens, a rank pair", times[fewest], "ms")
+    label = f"CP 3 to 4: {most // fewest} times the tokens in as many blocks"
+    yield Row(label, times[most] / times[fewest], "x", ("<=", 2), "by blocks is 1")
 
 
 def split(run: Runner) -> Iterator[Row]:

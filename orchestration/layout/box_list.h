@@ -14,7 +14,7 @@ namespace kvf {
 // offsets with one entry a block. `box` lies inside `part`, which this rank
 // holds.
 void AppendBox(const Cache& cache, std::span<const BlockTable> tables,
-               const Part& part, const Box& box,
+               Role role, const Part& part, const Box& box,
                std::vector<Pattern>& patterns);
 
 // Appends the box's segments, in step with AppendBox. `segments` ends with the

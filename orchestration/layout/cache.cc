@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "orchestration/layout/token_shard.h"
 #include "transfer/base/hash_map.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
@@ -23,6 +24,22 @@ absl::Status CheckText(const char* what, std::string_view text) {
   return text.size() <= kMaxIdBytes
              ? absl::OkStatus()
              : Invalid(what, " is over ", kMaxIdBytes, " bytes");
+}
+
+absl::Status ReadContextParallel(const kvf_cache& described, RankLayout& rank) {
+  rank.cp_rank = described.cp_rank;
+  rank.cp_size = std::max(described.cp_size, 1U);
+  if (rank.cp_rank >= rank.cp_size)
+    return Invalid("cp_rank ", rank.cp_rank, " is not below cp_size ",
+                   rank.cp_size);
+  if (described.cp_interleave > kMaxTokens &&
+      described.cp_interleave != KVF_CP_CONTIGUOUS) {
+    return Invalid("cp_interleave ", described.cp_interleave,
+                   " is over the limit of ", kMaxTokens);
+  }
+  if (rank.cp_size > 1)
+    rank.cp_interleave = std::max<uint64_t>(described.cp_interleave, 1);
+  return absl::OkStatus();
 }
 
 absl::Status CheckAlike(const TensorLayout& first, const TensorLayout& other) {
@@ -151,8 +168,11 @@ absl::StatusOr<Cache> Cache::From(const kvf_cache& described) {
   if (rank.pp_rank >= rank.pp_size)
     return Invalid("pp_rank ", rank.pp_rank, " is not below pp_size ",
                    rank.pp_size);
-  if (rank.ranks() > kMaxPeers)
-    return Invalid(rank.ranks(), " ranks are over the limit of ", kMaxPeers);
+  KVF_RETURN_IF_ERROR(ReadContextParallel(described, rank));
+  if (rank.ranks() > kMaxPeers) {
+    return Invalid(SizesOf(rank), " make more ranks than the limit of ",
+                   kMaxPeers);
+  }
   KVF_RETURN_IF_ERROR(CheckText("the fingerprint", rank.fingerprint));
   KVF_RETURN_IF_ERROR(CheckText("the weights digest", rank.weights_digest));
   if (described.group_count == 0 || described.group_count > kMaxGroups) {
@@ -192,6 +212,9 @@ absl::Status Cache::AddGroup(const kvf_group& described) {
     return Invalid("another group has the same name");
   if (layout.element_size == 0) return Invalid("element_size is 0");
   if (described.tensor_count == 0) return Invalid("it has no tensors");
+  if (const uint64_t unknown =
+          described.flags & ~uint64_t{KVF_GROUP_CP_REPLICATED})
+    return Invalid("its flags have the unknown bits 0x", absl::Hex(unknown));
 
   Group group{.pool = groups_.size()};
   std::map<uint32_t, std::vector<Plane>> layers;
@@ -232,6 +255,10 @@ absl::Status Cache::AddGroup(const kvf_group& described) {
   group.block_tokens = first.token.extent();
   layout.dim = first.dim.extent();
   layout.has_tokens = first.has_tokens;
+  layout.sharded = layout_.cp_size > 1 && layout.has_tokens &&
+                   (described.flags & KVF_GROUP_CP_REPLICATED) == 0;
+  if (layout.sharded && layout_.contiguous())
+    layout.contiguous_block = group.block_tokens;
   KVF_RETURN_IF_ERROR(PlaceHeads(described, layout_, first, layout));
   SummariseTiles(group.layouts, layout);
   KVF_RETURN_IF_ERROR(ReadScales(described, layout));
@@ -296,13 +323,15 @@ absl::StatusOr<BlockTable> Cache::MakeTable(size_t index,
   const Group& group = groups_[index];
   if (list.count > 0 && list.ids == nullptr)
     return Invalid("the block ids are null");
-  const bool has_tokens = layout_.groups[index].has_tokens;
+  const GroupLayout& layout = layout_.groups[index];
+  const bool has_tokens = layout.has_tokens;
+  const Range window = WindowOf(layout_, layout, tokens);
   BlockTable table{.tokens = has_tokens ? Range{list.first_token, tokens}
                                         : Range{0, list.count}};
   if (table.tokens.begin > table.tokens.end)
     return Invalid("first_token ", list.first_token, " is beyond the ", tokens,
                    " tokens");
-  if (has_tokens) table.tokens = table.tokens & slice;
+  if (has_tokens) table.tokens = table.tokens & slice & window;
   if (!has_tokens && !CarriesState(slice, tokens)) return BlockTable();
   // An empty list would ask for nothing, and so would never be compared with
   // the sender's.
@@ -312,17 +341,21 @@ absl::StatusOr<BlockTable> Cache::MakeTable(size_t index,
         "first_token to the token count");
   }
   if (table.tokens.empty()) return table;
+  const Range slots = ShardOf(layout_, layout).SlotsOf(table.tokens);
+  if (slots.empty()) return table;
 
-  const Range needed{table.tokens.begin / group.block_tokens,
-                     (table.tokens.end - 1) / group.block_tokens + 1};
+  // The list begins with the window.
+  const Range needed{(slots.begin - window.begin) / group.block_tokens,
+                     (slots.end - window.begin - 1) / group.block_tokens + 1};
   const uint64_t skipped = has_tokens ? list.first_block : 0;
   if (needed.begin < skipped || needed.end - skipped > list.count) {
-    return Invalid("tokens ", table.tokens, " need the request's blocks ",
+    return Invalid("tokens ", table.tokens, " need the ",
+                   layout.sharded ? "rank's own" : "request's", " blocks ",
                    needed, " at ", group.block_tokens,
                    " tokens a block, and the list has ",
                    Range{skipped, skipped + list.count});
   }
-  table.first_block = needed.begin;
+  table.first_block = slots.begin / group.block_tokens;
   table.ids.reserve(needed.size());
   for (uint64_t at = needed.begin - skipped; at < needed.end - skipped; ++at) {
     if (list.ids[at] < 0 ||

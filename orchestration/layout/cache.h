@@ -13,10 +13,9 @@
 
 namespace kvf {
 
-inline constexpr uint64_t kMaxTokens = uint64_t{1} << 40;
-
 // The blocks that hold a request's `tokens` in one group. A group with no token
-// axis counts each block as one token.
+// axis counts each block as one token. Of those tokens the rank holds the ones
+// in its TokenShard, and `first_block` counts that shard's slots in blocks.
 struct BlockTable {
   Range tokens;
   uint64_t first_block = 0;

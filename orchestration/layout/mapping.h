@@ -13,18 +13,21 @@
 namespace kvf {
 
 // The parts to ask of each sender, in the senders' order. Where several hold a
-// head, `spread` picks one. What cannot be converted is KVF_MISMATCH.
+// head, `spread` picks one. What cannot be converted is KVF_MISMATCH. `tokens`
+// is the length of the whole request.
 absl::StatusOr<std::vector<std::vector<Part>>> PlanRequest(
-    const Cache& cache, std::span<const BlockTable> tables,
+    const Cache& cache, std::span<const BlockTable> tables, uint64_t tokens,
     std::span<const RankLayout* const> senders, uint64_t spread);
 
 // Whether this rank can supply a part that a peer asked for.
 absl::Status CheckPart(const Cache& cache, std::span<const BlockTable> tables,
                        const Part& part);
-// The share of that which needs the tables, for one of the cache's groups. With
-// no tables CheckPart leaves it out.
+// The share of that which needs the tables, for a box of a part that has passed
+// the rest. With no tables CheckPart leaves it out.
 absl::Status CheckHeld(const Cache& cache, std::span<const BlockTable> tables,
-                       const std::string& name, Range wanted);
+                       const Part& part, Range wanted);
+// Whether a rank that counts fewer tokens than this one may have the part.
+absl::Status CheckShorterRequest(const Cache& cache, const Part& part);
 
 // Names the field and both values.
 template <typename Value>

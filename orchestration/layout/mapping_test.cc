@@ -35,7 +35,7 @@ absl::StatusOr<Plan> Ask(const CacheSpec& receiver,
   for (const CacheSpec& sender : senders)
     pointers.push_back(&layouts.emplace_back(MakeCache(sender)->layout()));
   const TestRank own(receiver);
-  return PlanRequest(own.cache, own.tables, pointers, spread);
+  return PlanRequest(own.cache, own.tables, 10, pointers, spread);
 }
 
 // Such as "1: heads [2, 4) layers 0 1".
@@ -137,10 +137,10 @@ TEST(Mapping, BothSidesNameTheSameElementsInTheSameOrder) {
   const TestRank receiver(hnd, {0, 1, 2, 3, 4}, 9);
   const RankLayout* theirs = &sender.cache.layout();
   const Part part =
-      PlanRequest(receiver.cache, receiver.tables, {&theirs, 1}, 0)
+      PlanRequest(receiver.cache, receiver.tables, 9, {&theirs, 1}, 0)
           .value()[0][0];
-  const Addresses from = sender.Bytes(part);
-  const Addresses to = receiver.Bytes(part);
+  const Addresses from = sender.Bytes(Role::kSender, part);
+  const Addresses to = receiver.Bytes(Role::kReceiver, part);
   ASSERT_EQ(from.size(), 9 * sender.cache.bytes_per_token());
   ASSERT_EQ(to.size(), from.size());
   EXPECT_FALSE(HasRepeat(to));

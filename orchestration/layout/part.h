@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "orchestration/layout/range.h"
+#include "orchestration/layout/token_shard.h"
 #include "transfer/plan/element.h"
 
 namespace kvf {
@@ -17,6 +18,7 @@ namespace kvf {
 //
 // A box goes by layer, then K and V, then pieces of tokens cut at multiples of
 // `token_granule`, and within a piece by `steps`, the last varying fastest.
+// Between interleaved ranks, SharedTokens cuts the pieces instead.
 struct WireOrder {
   enum Step : uint8_t { kToken, kHead, kDimTile, kDim };
 
@@ -37,6 +39,15 @@ struct Conversion {
   std::vector<float> others_scales;  // By the part's layers, then by plane.
 };
 
+struct ShardPair {
+  const TokenShard& of(Role role) const {
+    return role == Role::kSender ? sender : receiver;
+  }
+
+  TokenShard sender;
+  TokenShard receiver;
+};
+
 // What one receiving rank wants of one group from one sending rank.
 struct Part {
   std::string group;
@@ -47,6 +58,9 @@ struct Part {
   std::optional<Conversion> conversion;
   // If not, `tokens` counts blocks of state. Each side sets it for itself.
   bool has_tokens = true;
+  // Set if either side interleaves. The part and its boxes then carry only
+  // those of their `tokens` that are in both shards.
+  std::optional<ShardPair> shards;
 };
 
 // What one write carries of the part that has this group and these heads.

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "kvferry.h"
 #include "orchestration/layout/range.h"
 #include "transfer/plan/element.h"
 
@@ -18,6 +19,7 @@ namespace kvf {
 
 inline constexpr uint32_t kMaxLayers = 1 << 16;
 inline constexpr size_t kMaxGroups = 256;
+inline constexpr uint64_t kMaxTokens = uint64_t{1} << 40;
 
 inline bool IsScale(float scale) { return std::isnormal(scale) && scale > 0; }
 
@@ -40,6 +42,10 @@ struct GroupLayout {
   uint64_t dim_tile = 0;  // 0 if not tiled.
   bool heads_tiled = false;
   std::vector<float> scales;  // None, or by layer and then by plane.
+  // The context-parallel ranks share out its tokens. Otherwise each has all.
+  bool sharded = false;
+  // The tokens to a block, if they are shared out contiguously. Otherwise 0.
+  uint64_t contiguous_block = 0;
 
   // Nothing, unless its elements can be converted.
   std::optional<ElementType> type() const {
@@ -66,9 +72,19 @@ struct RankLayout {
   // As a sender, it converts the parts that ask for that.
   bool converts_on_request = false;
   std::string weights_digest;
+  uint32_t cp_rank = 0;
+  uint32_t cp_size = 1;
+  uint64_t cp_interleave = 1;  // Always 1 if cp_size is.
 
-  uint64_t ranks() const { return uint64_t{tp_size} * pp_size; }
-  uint64_t place() const { return uint64_t{pp_rank} * tp_size + tp_rank; }
+  // Sizes that are far over any limit must not wrap round to a few.
+  uint64_t ranks() const {
+    return std::min<uint64_t>(uint64_t{tp_size} * pp_size, UINT32_MAX) *
+           cp_size;
+  }
+  uint64_t place() const {
+    return (uint64_t{pp_rank} * cp_size + cp_rank) * tp_size + tp_rank;
+  }
+  bool contiguous() const { return cp_interleave == KVF_CP_CONTIGUOUS; }
   const GroupLayout* Find(std::string_view name) const {
     for (const GroupLayout& group : groups) {
       if (group.name == name) return &group;
@@ -77,6 +93,13 @@ struct RankLayout {
   }
   bool operator==(const RankLayout&) const = default;
 };
+
+// For errors, such as "tp_size 2 and pp_size 1".
+inline std::string SizesOf(const RankLayout& rank) {
+  std::string sizes = "tp_size " + std::to_string(rank.tp_size);
+  if (rank.cp_size > 1) sizes += ", cp_size " + std::to_string(rank.cp_size);
+  return sizes + " and pp_size " + std::to_string(rank.pp_size);
+}
 
 }  // namespace kvf
 

@@ -18,14 +18,18 @@ absl::StatusOr<Cache> MakeCache(const CacheSpec& spec) {
                         .element_size = kTestElementSize,
                         .tensors = tensors.data(),
                         .tensor_count = tensors.size(),
-                        .total_heads = spec.total_heads};
+                        .total_heads = spec.total_heads,
+                        .flags = spec.flags};
   return Cache::From({.groups = &group,
                       .group_count = 1,
                       .tp_rank = spec.tp_rank,
                       .tp_size = spec.tp_size,
                       .pp_rank = spec.pp_rank,
                       .pp_size = spec.pp_size,
-                      .fingerprint = spec.fingerprint.c_str()});
+                      .fingerprint = spec.fingerprint.c_str(),
+                      .cp_rank = spec.cp_rank,
+                      .cp_size = spec.cp_size,
+                      .cp_interleave = spec.cp_interleave});
 }
 
 TestRank::TestRank(const CacheSpec& spec, const std::vector<int64_t>& blocks,
@@ -35,14 +39,15 @@ TestRank::TestRank(const CacheSpec& spec, const std::vector<int64_t>& blocks,
   tables = cache.MakeTables({&list, 1}, tokens, true).value();
 }
 
-Addresses TestRank::Bytes(const Part& part, const Box& box) const {
+Addresses TestRank::Bytes(Role role, const Part& part, const Box& box) const {
   std::vector<Pattern> patterns;
-  AppendBox(cache, tables, part, box, patterns);
+  AppendBox(cache, tables, role, part, box, patterns);
   return AddressesOf(CopyList({}, {}, std::move(patterns)));
 }
 
-Addresses TestRank::Bytes(const Part& part) const {
-  return Bytes(part, {part.group, {0, kMaxLayers}, part.heads, part.tokens});
+Addresses TestRank::Bytes(Role role, const Part& part) const {
+  return Bytes(role, part,
+               {part.group, {0, kMaxLayers}, part.heads, part.tokens});
 }
 
 }  // namespace kvf

@@ -25,6 +25,10 @@ struct CacheSpec {
   uint32_t total_heads = 0;
   std::string element_type = "float16";
   std::string fingerprint;
+  uint32_t cp_rank = 0;
+  uint32_t cp_size = 1;
+  uint64_t cp_interleave = 1;
+  uint64_t flags = 0;
 };
 
 inline constexpr uint32_t kTestElementSize = 2;
@@ -40,8 +44,8 @@ struct TestRank {
                     uint64_t tokens = 10);
 
   // The bytes of a box, in the order in which they travel.
-  Addresses Bytes(const Part& part, const Box& box) const;
-  Addresses Bytes(const Part& part) const;
+  Addresses Bytes(Role role, const Part& part, const Box& box) const;
+  Addresses Bytes(Role role, const Part& part) const;
 
   Cache cache;
   std::vector<BlockTable> tables;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <optional>
 #include <utility>
 
 #include "absl/functional/overload.h"
@@ -47,6 +48,36 @@ absl::StatusOr<std::vector<float>> GetScales(
   return std::vector<float>(in.begin(), in.end());
 }
 
+void Put(const TokenShard& shard, pb::TokenShard* out) {
+  out->set_rank(shard.rank);
+  out->set_size(shard.size);
+  out->set_interleave(shard.interleave);
+  out->set_granule(shard.granule);
+}
+
+TokenShard Get(const pb::TokenShard& in) {
+  return {in.rank(), in.size(), in.interleave(), in.granule()};
+}
+
+absl::StatusOr<std::optional<ShardPair>> GetShards(const pb::Part& in,
+                                                   uint64_t tokens) {
+  if (!in.has_sender_shard() && !in.has_receiver_shard()) return std::nullopt;
+  const ShardPair shards{Get(in.sender_shard()), Get(in.receiver_shard())};
+  if (!shards.sender.valid() || !shards.receiver.valid() ||
+      in.tokens().end() > std::min(tokens, kMaxTokens))
+    return Malformed("a shard out of range");
+  return shards;
+}
+
+bool HasValidPosition(const RankLayout& rank) {
+  const bool interleave_fits =
+      rank.cp_size == 1 ? rank.cp_interleave == 1
+                        : rank.cp_interleave <= kMaxTokens || rank.contiguous();
+  return rank.tp_rank < rank.tp_size && rank.pp_rank < rank.pp_size &&
+         rank.cp_rank < rank.cp_size && interleave_fits &&
+         rank.ranks() <= kMaxPeers;
+}
+
 void Put(const Attempt& attempt, pb::Attempt* out) {
   out->set_id(attempt.id);
   out->set_nonce(attempt.nonce);
@@ -76,6 +107,11 @@ void Put(const RegisterRankInfo& info, pb::RegisterRankInfo* out) {
   out->set_fingerprint(info.layout.fingerprint);
   out->set_weights_digest(info.layout.weights_digest);
   out->set_converts_on_request(info.layout.converts_on_request);
+  if (info.layout.cp_size > 1) {
+    out->set_cp_rank(info.layout.cp_rank);
+    out->set_cp_size(info.layout.cp_size);
+    out->set_cp_interleave(info.layout.cp_interleave);
+  }
   for (const GroupLayout& group : info.layout.groups) {
     pb::Group& entry = *out->add_groups();
     entry.set_name(group.name);
@@ -91,6 +127,8 @@ void Put(const RegisterRankInfo& info, pb::RegisterRankInfo* out) {
     entry.set_dim_tile(group.dim_tile);
     entry.set_heads_tiled(group.heads_tiled);
     entry.mutable_scales()->Add(group.scales.begin(), group.scales.end());
+    entry.set_sharded(group.sharded);
+    entry.set_contiguous_block(group.contiguous_block);
   }
 }
 
@@ -101,9 +139,11 @@ absl::StatusOr<RegisterRankInfo> Get(const pb::RegisterRankInfo& in) {
                  in.total_layers(), in.fingerprint()}};
   info.layout.converts_on_request = in.converts_on_request();
   info.layout.weights_digest = in.weights_digest();
+  info.layout.cp_rank = in.cp_rank();
+  info.layout.cp_size = std::max(in.cp_size(), 1U);
+  info.layout.cp_interleave = std::max<uint64_t>(in.cp_interleave(), 1);
   if (in.has_refusal()) info.refusal = DecodeCause(in.refusal());
-  if (in.tp_rank() >= in.tp_size() || in.pp_rank() >= in.pp_size() ||
-      info.layout.ranks() > kMaxPeers ||
+  if (!HasValidPosition(info.layout) ||
       std::cmp_greater(in.groups_size(), kMaxGroups)) {
     return Malformed("a parallel position out of range");
   }
@@ -112,6 +152,11 @@ absl::StatusOr<RegisterRankInfo> Get(const pb::RegisterRankInfo& in) {
                          GetLayers(group.layers()));
     if (group.token_granule() == 0)
       return Malformed("a group with no tokens to a block");
+    if ((group.sharded() &&
+         (info.layout.cp_size == 1 || !group.has_tokens())) ||
+        (group.contiguous_block() > 0) !=
+            (group.sharded() && info.layout.contiguous()))
+      return Malformed("a group that its rank cannot shard in that way");
     KVF_ASSIGN_OR_RETURN(std::vector<float> scales, GetScales(group.scales()));
     if (!scales.empty() && (scales.size() % layers.size() != 0 ||
                             scales.size() / layers.size() != group.planes()))
@@ -120,7 +165,8 @@ absl::StatusOr<RegisterRankInfo> Get(const pb::RegisterRankInfo& in) {
         {group.name(), group.element_type(), group.element_size(),
          group.planes(), group.dim(), group.has_tokens(), group.total_heads(),
          Get(group.heads()), std::move(layers), group.token_granule(),
-         group.dim_tile(), group.heads_tiled(), std::move(scales)});
+         group.dim_tile(), group.heads_tiled(), std::move(scales),
+         group.sharded(), group.contiguous_block()});
   }
   return info;
 }
@@ -144,6 +190,10 @@ void Put(const RequestData& request, pb::RequestData* out) {
     entry.set_token_granule(part.order.token_granule);
     entry.set_dim_tile(part.order.dim_tile);
     entry.set_head_by_head(part.order.head_by_head);
+    if (part.shards) {
+      Put(part.shards->sender, entry.mutable_sender_shard());
+      Put(part.shards->receiver, entry.mutable_receiver_shard());
+    }
     if (!part.conversion || part.conversion->by != Role::kSender) continue;
     const std::vector<float>& scales = part.conversion->others_scales;
     entry.set_element_type(NameOf(part.conversion->others_type));
@@ -179,6 +229,8 @@ absl::StatusOr<RequestData> Get(const pb::RequestData& in) {
                          GetLayers(part.layers()));
     request.parts.push_back({part.group(), std::move(layers), Get(part.heads()),
                              Get(part.tokens()), order});
+    KVF_ASSIGN_OR_RETURN(request.parts.back().shards,
+                         GetShards(part, in.tokens()));
     if (part.element_type().empty()) continue;
     const auto type = ElementTypeNamed(part.element_type());
     if (!type) return Malformed("an unknown element type");

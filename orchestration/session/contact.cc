@@ -20,6 +20,17 @@ absl::StatusOr<Peer*> Registration::FindPeer(PeerTable& peers) const {
   return known;
 }
 
+absl::Status CheckPeerKnowsShards(const RankLayout& own, Role role,
+                                  const Peer& peer) {
+  if (own.cp_size == 1 || peer.terms().features.Has(Feature::kContextParallel))
+    return absl::OkStatus();
+  const bool sends = role == Role::kSender;
+  return Error(KVF_UNSUPPORTED, "the ", sends ? "sender" : "receiver",
+               " has cp_size ", own.cp_size, ", and the ",
+               sends ? "receiver" : "sender",
+               "'s release of kvferry has no context parallelism");
+}
+
 Contact::Contact(Engine& engine, MessageRouter& router, std::string address,
                  std::function<void()> drop)
     : engine_(engine),

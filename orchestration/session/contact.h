@@ -22,6 +22,11 @@ struct Registration {
   absl::StatusOr<Peer*> FindPeer(PeerTable& peers) const;
 };
 
+// A release without context parallelism ignores what a rank says of its shard,
+// and would take its slots for the whole request's. `role` is this rank's.
+absl::Status CheckPeerKnowsShards(const RankLayout& own, Role role,
+                                  const Peer& peer);
+
 // An address that this rank dials. While anyone shares it, it keeps registering
 // until it is answered; when nobody has for a while, it asks to be dropped.
 class Contact : public std::enable_shared_from_this<Contact> {

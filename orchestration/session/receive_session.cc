@@ -24,7 +24,8 @@ uint64_t SpreadOf(std::string_view id) {
 
 // The last stage samples the first token, so its aux counts most.
 auto AuxRank(const RankLayout& sender) {
-  return std::pair(sender.pp_size - 1 - sender.pp_rank, sender.tp_rank);
+  return std::tuple(sender.pp_size - 1 - sender.pp_rank, sender.cp_rank,
+                    sender.tp_rank);
 }
 
 absl::Status Restarted(const Contact& contact) {
@@ -225,7 +226,8 @@ void ReceiveSession::OnRegisteredAgain(Source& source) {
   source.registration = fresh;
   source.register_by = kNever;
   source.watch = nullptr;
-  Ask(source);
+  const absl::Status knows = CheckKnowsShards(source);
+  knows.ok() ? Ask(source) : End(knows);
 }
 
 void ReceiveSession::OnLost(Source& source, const absl::Status& cause) {
@@ -248,15 +250,29 @@ void ReceiveSession::WantRegistration(Source& source, Time by,
   timer_.SetNoLaterThan(by);
 }
 
+absl::Status ReceiveSession::CheckKnowsShards(const Source& source) const {
+  const RankLayout& own = spec_.blocks.cache().layout();
+  if (own.cp_size == 1) return absl::OkStatus();
+  KVF_ASSIGN_OR_RETURN(const Peer* peer,
+                       source.registration->FindPeer(engine_.peers()));
+  return Annotate(CheckPeerKnowsShards(own, Role::kReceiver, *peer), "peer ",
+                  source.contact->address());
+}
+
 void ReceiveSession::PlanIfAllRegistered() {
   std::vector<const RankLayout*> senders;
   for (const Source& source : sources_) {
     if (!source.registration) return;
     senders.push_back(&source.registration->layout);
   }
+  for (const Source& source : sources_) {
+    if (const absl::Status knows = CheckKnowsShards(source); !knows.ok())
+      return End(knows);
+  }
   const Time began = engine_.ReadClock();
-  auto parts = PlanRequest(spec_.blocks.cache(), spec_.blocks.tables(), senders,
-                           SpreadOf(attempt_.id) + attempt_.place);
+  auto parts =
+      PlanRequest(spec_.blocks.cache(), spec_.blocks.tables(), spec_.tokens,
+                  senders, SpreadOf(attempt_.id) + attempt_.place);
   account_.NotePlanning(engine_.ReadClock() - began);
   if (!parts.ok()) return End(parts.status());
 
@@ -274,7 +290,7 @@ void ReceiveSession::PlanIfAllRegistered() {
         tokens_missing_[layer] += part.tokens.size();
     }
     sources_[i].awaited =
-        !(*parts)[i].empty() || AuxRank(*senders[i]) == std::pair(0U, 0U);
+        !(*parts)[i].empty() || AuxRank(*senders[i]) == std::tuple(0U, 0U, 0U);
     sources_[i].tiling = Tiling(std::move((*parts)[i]));
   }
   for (Source& source : sources_) Ask(source);

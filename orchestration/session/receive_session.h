@@ -74,6 +74,7 @@ class ReceiveSession final : public Session, private GrantOwner {
   void OnRegisteredAgain(Source& source);
   void OnLost(Source& source, const absl::Status& cause);
   void WantRegistration(Source& source, Time by, absl::Status otherwise);
+  absl::Status CheckKnowsShards(const Source& source) const;
   void PlanIfAllRegistered();
   void EndWaitForDestination();
   void Ask(Source& source);

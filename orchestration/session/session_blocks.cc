@@ -18,7 +18,7 @@ ListJob SessionBlocks::JobFor(Role role,
     std::vector<Pattern> patterns;
     std::vector<Segment> segments(converts ? 1 : 0);
     for (const auto& [part, box] : boxes) {
-      AppendBox(cache, blocks.tables(), part, box, patterns);
+      AppendBox(cache, blocks.tables(), role, part, box, patterns);
       if (converts)
         KVF_RETURN_IF_ERROR(AppendSegments(cache, role, part, box, segments));
     }

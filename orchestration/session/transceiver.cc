@@ -288,8 +288,12 @@ void Transceiver::OnRegister(const std::string& route,
                              const RegisterRankInfo& info) {
   absl::Status refusal =
       router_.NoteCaller(envelope.source, route, info.layout.ranks());
-  if (refusal.ok())
-    refusal = engine_.peers().AddCaller(info.agent_info).status();
+  if (refusal.ok()) {
+    const absl::StatusOr<Peer*> peer =
+        engine_.peers().AddCaller(info.agent_info);
+    refusal = peer.ok() ? CheckPeerKnowsShards(layout_, Role::kSender, **peer)
+                        : peer.status();
+  }
   router_.AnswerRegistration(route, envelope, refusal);
 }
 

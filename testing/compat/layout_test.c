@@ -201,6 +201,7 @@ int main(void) {
   MEMBER(kvf_group, first_head, 56, 4);
   MEMBER(kvf_group, scales, 64, 8);
   MEMBER(kvf_group, scale_count, 72, 8);
+  MEMBER(kvf_group, flags, 80, 8);
 
   GROWS(kvf_cache, 64);
   MEMBER(kvf_cache, size, 0, 8);
@@ -215,6 +216,9 @@ int main(void) {
   MEMBER(kvf_cache, fingerprint, 56, 8);
   MEMBER(kvf_cache, convert, 64, 4);
   MEMBER(kvf_cache, weights_digest, 72, 8);
+  MEMBER(kvf_cache, cp_rank, 80, 4);
+  MEMBER(kvf_cache, cp_size, 84, 4);
+  MEMBER(kvf_cache, cp_interleave, 88, 8);
 
   GROWS(kvf_blocks, 40);
   MEMBER(kvf_blocks, size, 0, 8);
@@ -324,6 +328,8 @@ int main(void) {
   CONSTANT(KVF_PRIORITY_LOW, -1);
   CONSTANT(KVF_ACCESS_WRITE, 1);
   CONSTANT(KVF_ACCESS_READ, 2);
+  CONSTANT(KVF_GROUP_CP_REPLICATED, 1);
+  CONSTANT(KVF_CP_CONTIGUOUS, UINT64_MAX);
   CONSTANT(KVF_LOG_DEBUG, 0);
   CONSTANT(KVF_LOG_INFO, 1);
   CONSTANT(KVF_LOG_WARNING, 2);

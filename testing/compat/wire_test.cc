@@ -128,6 +128,14 @@ std::map<std::string, Sample> Samples() {
   RankLayout scaled = layout;
   scaled.converts_on_request = true;
   scaled.groups[0].scales = {1, 2, 0.5, 0.25};
+  RankLayout sharded = layout;
+  sharded.cp_rank = 2;
+  sharded.cp_size = 3;
+  sharded.cp_interleave = KVF_CP_CONTIGUOUS;
+  sharded.groups[0].sharded = true;
+  sharded.groups[0].contiguous_block = 16;
+  Part interleaved{"kv", {24}, {4, 8}, {16, 40}};
+  interleaved.shards = {{2, 3, 1, 16}, {1, 4, 8, 32}};
   const WireOrder order{{WireOrder::kHead, WireOrder::kDimTile,
                          WireOrder::kToken, WireOrder::kDim},
                         16,
@@ -248,6 +256,13 @@ std::map<std::string, Sample> Samples() {
       {"register_rank_info", OfSession(RegisterRankInfo{{}, "info", layout})},
       {"register_with_digest",
        OfSession(RegisterRankInfo{{}, "info", {.weights_digest = "weights"}})},
+      {"register_of_a_shard", OfSession(RegisterRankInfo{{}, "info", sharded})},
+      {"request_between_shards",
+       OfSession(RequestData{.attempt = attempt,
+                             .ranks = 4,
+                             .tokens = 40,
+                             .awaited = true,
+                             .parts = {interleaved}})},
       {"register_refused", OfSession(RegisterRankInfo{cause})},
       {"request_data",
        OfSession(RequestData{attempt,

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "orchestration/layout/mapping.h"
+#include "orchestration/layout/shared_tokens.h"
 #include "orchestration/layout/test_cache.h"
 #include "orchestration/layout/tiling.h"
 #include "orchestration/session/codec.h"
@@ -12,11 +13,19 @@
 namespace kvf::fuzz {
 namespace {
 
+constexpr uint64_t kTokens = 10;
+
+const TestRank& Plain() {
+  static const TestRank plain({});
+  return plain;
+}
+
 struct Fixture {
   explicit Fixture(const CacheSpec& spec) : rank(spec) {
-    const RankLayout* own = &rank.cache.layout();
-    whole = PlanRequest(rank.cache, rank.tables, {&own, 1}, 0).value()[0][0];
-    request = rank.Bytes(whole);
+    const RankLayout* plain = &Plain().cache.layout();
+    whole = PlanRequest(rank.cache, rank.tables, kTokens, {&plain, 1}, 0)
+                .value()[0][0];
+    request = rank.Bytes(Role::kReceiver, whole);
   }
 
   // Returns whether `bytes` are the whole request.
@@ -32,8 +41,15 @@ struct Fixture {
 
 const std::vector<Fixture>& Fixtures() {
   static const std::vector<Fixture> fixtures = {
-      Fixture({}), Fixture({.axes = "block kv head dim token dim",
-                            .extents = {8, 2, 2, 2, 4, 2}})};
+      Fixture({}),
+      Fixture({.axes = "block kv head dim token dim",
+               .extents = {8, 2, 2, 2, 4, 2}}),
+      Fixture({.cp_rank = 1, .cp_size = 2, .cp_interleave = KVF_CP_CONTIGUOUS}),
+      Fixture({.cp_rank = 1, .cp_size = 3}),
+      Fixture({.axes = "block kv head dim token dim",
+               .extents = {8, 2, 2, 2, 4, 2},
+               .cp_size = 2,
+               .cp_interleave = 3})};
   return fixtures;
 }
 
@@ -45,14 +61,16 @@ void PlanAgainst(const Fixture& own, const RankLayout& peer) {
   std::vector<const RankLayout*> senders;
   for (RankLayout& layout : layouts) {
     layout.tp_rank = senders.size() % peer.tp_size;
-    layout.pp_rank = senders.size() / peer.tp_size;
+    layout.cp_rank = senders.size() / peer.tp_size % peer.cp_size;
+    layout.pp_rank = senders.size() / peer.tp_size / peer.cp_size;
     for (GroupLayout& group : layout.groups) {
       const uint64_t shift = layout.tp_rank * group.heads.size();
       group.heads = {group.heads.begin + shift, group.heads.end + shift};
     }
     senders.push_back(&layout);
   }
-  const auto plan = PlanRequest(own.rank.cache, own.rank.tables, senders, 1);
+  const auto plan =
+      PlanRequest(own.rank.cache, own.rank.tables, kTokens, senders, 1);
   if (!plan.ok()) {
     Refused(plan.status(), {KVF_MISMATCH});
     return;
@@ -60,8 +78,12 @@ void PlanAgainst(const Fixture& own, const RankLayout& peer) {
   Addresses landed;
   for (const std::vector<Part>& parts : *plan) {
     for (const Part& part : parts) {
-      KVF_REQUIRE(CheckPart(own.rank.cache, own.rank.tables, part).ok());
-      std::ranges::copy(own.rank.Bytes(part), std::back_inserter(landed));
+      Part mirrored = part;
+      if (part.shards)
+        mirrored.shards = {part.shards->receiver, part.shards->sender};
+      KVF_REQUIRE(CheckPart(own.rank.cache, own.rank.tables, mirrored).ok());
+      std::ranges::copy(own.rank.Bytes(Role::kReceiver, part),
+                        std::back_inserter(landed));
     }
   }
   KVF_REQUIRE(own.RequireInsideRequest(landed));
@@ -74,11 +96,11 @@ void Supply(const Fixture& own, const Part& part) {
     return;
   }
   const GroupLayout& group = own.rank.cache.layout().groups[0];
-  const Addresses bytes = own.rank.Bytes(part);
+  const Addresses bytes = own.rank.Bytes(Role::kSender, part);
   own.RequireInsideRequest(bytes);
-  KVF_REQUIRE(bytes.size() == part.layers.size() * group.planes *
-                                  part.tokens.size() * part.heads.size() *
-                                  group.dim * group.element_size);
+  KVF_REQUIRE(bytes.size() ==
+              part.layers.size() * group.planes * CountOf(part, part.tokens) *
+                  part.heads.size() * group.dim * group.element_size);
 }
 
 bool RunSession(std::string_view input) {
@@ -111,8 +133,12 @@ Seeds SessionSeeds() {
       Stranger{}, ExtendSession{attempt, std::chrono::seconds(1)}};
   for (const Fixture& own : Fixtures()) {
     bodies.emplace_back(RegisterRankInfo{{}, "info", own.rank.cache.layout()});
-    bodies.emplace_back(RequestData{
-        attempt, 2, {}, 10, std::chrono::seconds(5), true, {own.whole}});
+    Part asked = own.whole;
+    if (asked.shards) asked.shards = {asked.shards->receiver, {1, 2, 1, 4}};
+    for (const Part& part : {own.whole, asked}) {
+      bodies.emplace_back(RequestData{
+          attempt, 2, {}, kTokens, std::chrono::seconds(5), true, {part}});
+    }
   }
   Seeds seeds;
   for (const SessionBody& body : bodies)
@@ -120,20 +146,28 @@ Seeds SessionSeeds() {
   return seeds;
 }
 
-bool RunLabel(std::string_view input) {
-  const auto label = DecodeLabel(input);
-  if (!label.ok()) return Refused(label.status(), {KVF_CORRUPTED});
-  const Fixture& own = Fixtures().back();
+bool Land(const Fixture& own, const Label& label) {
   Tiling tiling({own.whole});
   Addresses landed;
-  for (const Box& box : label->boxes) {
+  for (const Box& box : label.boxes) {
     const absl::StatusOr<const Part*> part = tiling.Claim(box);
     if (!part.ok())
       return Refused(part.status(), {KVF_NOT_GRANTED, KVF_INCOMPLETE});
-    std::ranges::copy(own.rank.Bytes(**part, box), std::back_inserter(landed));
+    std::ranges::copy(own.rank.Bytes(Role::kReceiver, **part, box),
+                      std::back_inserter(landed));
   }
-  KVF_REQUIRE(own.RequireInsideRequest(landed) == tiling.CheckWhole().ok());
+  const bool whole = own.RequireInsideRequest(landed);
+  // Between shards, what is left unclaimed may hold no token.
+  KVF_REQUIRE(tiling.CheckWhole().ok() ? whole : !whole || own.whole.shards);
   return true;
+}
+
+bool RunLabel(std::string_view input) {
+  const auto label = DecodeLabel(input);
+  if (!label.ok()) return Refused(label.status(), {KVF_CORRUPTED});
+  bool landed = false;
+  for (const Fixture& own : Fixtures()) landed |= Land(own, *label);
+  return landed;
 }
 
 Seeds LabelSeeds() {

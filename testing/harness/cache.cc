@@ -52,6 +52,7 @@ int64_t TakeStride(std::vector<Axis>& axes, const std::string& name) {
 void AddGroup(const GroupShape& shape, const std::vector<uint32_t>& layers,
               Cache& cache) {
   Group group{shape.name, shape.element_type, shape.element_size};
+  group.cp_replicated = shape.cp_replicated;
   int64_t heads = 1;
   if (shape.Has("head")) {
     group.total_heads = shape.heads;
@@ -94,14 +95,18 @@ uint32_t Shape::layers() const {
   return std::accumulate(stages.begin(), stages.end(), 0U);
 }
 
-Cache LayOut(const Shape& shape, uint32_t tp_rank, uint32_t pp_rank) {
+Cache LayOut(const Shape& shape, uint32_t tp_rank, uint32_t pp_rank,
+             uint32_t cp_rank) {
   Cache cache{.bytes = kGuardBytes,
               .tp_rank = tp_rank,
               .tp_size = shape.tp,
               .pp_rank = pp_rank,
               .pp_size = static_cast<uint32_t>(shape.stages.size()),
               .total_layers = shape.layers(),
-              .fingerprint = shape.fingerprint};
+              .fingerprint = shape.fingerprint,
+              .cp_rank = cp_rank,
+              .cp_size = shape.cp,
+              .cp_interleave = shape.cp_interleave};
   const uint32_t begin =
       std::accumulate(shape.stages.begin(), shape.stages.begin() + pp_rank, 0U);
   const uint32_t end = begin + shape.stages[pp_rank];

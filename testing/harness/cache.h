@@ -28,6 +28,7 @@ struct GroupShape {
   bool split_kv = false;       // K and V are separate tensors.
   bool permuted_view = false;  // Tensors name their axes in another order.
   std::vector<uint32_t> gaps;  // Unused elements after each step of each axis.
+  bool cp_replicated = false;
 
   bool Has(const std::string& axis) const;
 };
@@ -37,6 +38,8 @@ struct Shape {
   std::vector<uint32_t> stages = {2};  // Each pipeline stage's layer count.
   uint32_t tp = 1;
   std::string fingerprint;
+  uint32_t cp = 1;
+  uint64_t cp_interleave = 1;
 
   uint32_t layers() const;
 };
@@ -62,10 +65,11 @@ struct Group {
   uint32_t first_head = 0;
   bool uneven_heads = false;
   std::vector<Tensor> tensors;
+  bool cp_replicated = false;
 
   auto Fields() {
     return std::tie(name, element_type, element_size, total_heads, first_head,
-                    uneven_heads, tensors);
+                    uneven_heads, tensors, cp_replicated);
   }
 };
 
@@ -76,14 +80,17 @@ struct Cache {
   uint32_t tp_rank = 0, tp_size = 1, pp_rank = 0, pp_size = 1;
   uint32_t total_layers = 0;
   std::string fingerprint;
+  uint32_t cp_rank = 0, cp_size = 1;
+  uint64_t cp_interleave = 1;
 
   auto Fields() {
     return std::tie(groups, bytes, tp_rank, tp_size, pp_rank, pp_size,
-                    total_layers, fingerprint);
+                    total_layers, fingerprint, cp_rank, cp_size, cp_interleave);
   }
 };
 
-Cache LayOut(const Shape& shape, uint32_t tp_rank = 0, uint32_t pp_rank = 0);
+Cache LayOut(const Shape& shape, uint32_t tp_rank = 0, uint32_t pp_rank = 0,
+             uint32_t cp_rank = 0);
 
 // The default shape on one rank.
 inline constexpr uint64_t kBlockTokens = 16;

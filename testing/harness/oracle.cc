@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cstring>
 #include <functional>
+#include <numeric>
 
+#include "kvferry.h"
 #include "testing/harness/pattern.h"
 
 namespace kvf::test {
@@ -28,7 +30,8 @@ std::vector<int64_t> Offsets(const Tensor& tensor, const std::string& axis) {
 // Calls visit(offset, value) for each of the request's elements in a tensor.
 template <typename Visit>
 void ForEachElement(const Request& request, const Blocks& list,
-                    const Group& group, const Tensor& tensor, Visit visit) {
+                    const Cache& cache, const Group& group,
+                    const Tensor& tensor, Visit visit) {
   const std::vector<int64_t> kvs = Offsets(tensor, "kv");
   const std::vector<int64_t> blocks = Offsets(tensor, "block");
   const std::vector<int64_t> slots = Offsets(tensor, "token");
@@ -36,16 +39,19 @@ void ForEachElement(const Request& request, const Blocks& list,
   const std::vector<int64_t> dims = Offsets(tensor, "dim");
   // Without a token axis, each listed block counts as one token.
   const bool paged = std::ranges::count(tensor.axes, "token") > 0;
-  const uint64_t end = paged ? request.tokens : list.ids.size();
+  std::vector<uint64_t> held(list.ids.size());
+  std::iota(held.begin(), held.end(), 0);
+  if (paged) held = TokensHeld(cache, group, request.tokens);
   const uint64_t seed = Mix(
       std::hash<std::string>()(request.id + "/" + group.name), tensor.layer);
 
   for (size_t kv = 0; kv < kvs.size(); ++kv) {
-    for (uint64_t token = list.first_token; token < end; ++token) {
-      const int64_t block =
-          list.ids.at(token / slots.size() - list.first_block);
+    for (size_t slot = 0; slot < held.size(); ++slot) {
+      const uint64_t token = held[slot];
+      if (token < list.first_token) continue;
+      const int64_t block = list.ids.at(slot / slots.size() - list.first_block);
       const int64_t row = tensor.offset + kvs[kv] + blocks.at(block) +
-                          slots[token % slots.size()];
+                          slots[slot % slots.size()];
       for (size_t head = 0; head < heads.size(); ++head) {
         const uint64_t head_seed =
             Mix(Mix(Mix(seed, tensor.first_kv + kv), token),
@@ -66,7 +72,7 @@ void ForEachElement(const Cache& cache, const Request& request, uint32_t begin,
     const Group& group = cache.groups[g];
     for (const Tensor& tensor : group.tensors) {
       if (tensor.layer < begin || tensor.layer >= end) continue;
-      ForEachElement(request, request.blocks.at(g), group, tensor,
+      ForEachElement(request, request.blocks.at(g), cache, group, tensor,
                      [&](uint64_t offset, uint64_t value) {
                        visit(offset, group.element_size, value);
                      });
@@ -75,6 +81,30 @@ void ForEachElement(const Cache& cache, const Request& request, uint32_t begin,
 }
 
 }  // namespace
+
+std::vector<uint64_t> TokensHeld(const Cache& cache, const Group& group,
+                                 uint64_t tokens) {
+  const Tensor& tensor = group.tensors.at(0);
+  uint64_t block = 1;
+  for (size_t i = 0; i < tensor.axes.size(); ++i) {
+    if (tensor.axes[i] == "token") block *= tensor.extents[i];
+  }
+  // Contiguous ranks have as many blocks as dealing them in turn would give.
+  const bool contiguous = cache.cp_interleave == KVF_CP_CONTIGUOUS;
+  std::vector<uint64_t> owners;
+  for (uint64_t i = 0; contiguous && i * block < tokens; ++i) {
+    owners.push_back(i % cache.cp_size);
+  }
+  std::ranges::sort(owners);
+  std::vector<uint64_t> held;
+  for (uint64_t token = 0; token < tokens; ++token) {
+    const uint64_t owner = contiguous
+                               ? owners[token / block]
+                               : token / cache.cp_interleave % cache.cp_size;
+    if (owner == cache.cp_rank || group.cp_replicated) held.push_back(token);
+  }
+  return held;
+}
 
 Oracle::Oracle(const Cache& cache, Buffer& buffer, uint64_t seed)
     : cache_(cache), buffer_(buffer), model_(cache.bytes) {

@@ -16,6 +16,11 @@
 
 namespace kvf::test {
 
+// The tokens that a rank holds of a group that has a token axis, in the order
+// of its slots.
+std::vector<uint64_t> TokensHeld(const Cache& cache, const Group& group,
+                                 uint64_t tokens);
+
 class Oracle {
  public:
   // Fills the buffer with guard bytes. Both arguments must outlive the oracle.

@@ -29,15 +29,17 @@ kvferry::Transceiver Open(const Cache& cache, const Buffer& buffer,
                                 .extents = tensor.extents.data(),
                                 .strides = tensor.strides.data()});
     }
-    groups.push_back({.size = sizeof(kvf_group),
-                      .name = group.name.c_str(),
-                      .element_type = group.element_type.c_str(),
-                      .element_size = group.element_size,
-                      .tensors = tensors.back().data(),
-                      .tensor_count = tensors.back().size(),
-                      .total_heads = group.total_heads,
-                      .has_first_head = group.uneven_heads,
-                      .first_head = group.uneven_heads ? group.first_head : 0});
+    groups.push_back(
+        {.size = sizeof(kvf_group),
+         .name = group.name.c_str(),
+         .element_type = group.element_type.c_str(),
+         .element_size = group.element_size,
+         .tensors = tensors.back().data(),
+         .tensor_count = tensors.back().size(),
+         .total_heads = group.total_heads,
+         .has_first_head = group.uneven_heads,
+         .first_head = group.uneven_heads ? group.first_head : 0,
+         .flags = group.cp_replicated ? uint64_t{KVF_GROUP_CP_REPLICATED} : 0});
   }
   const kvf_cache raw = {.size = sizeof(kvf_cache),
                          .groups = groups.data(),
@@ -50,7 +52,10 @@ kvferry::Transceiver Open(const Cache& cache, const Buffer& buffer,
                          .total_layers = cache.total_layers,
                          .fingerprint = cache.fingerprint.empty()
                                             ? nullptr
-                                            : cache.fingerprint.c_str()};
+                                            : cache.fingerprint.c_str(),
+                         .cp_rank = cache.cp_rank,
+                         .cp_size = cache.cp_size,
+                         .cp_interleave = cache.cp_interleave};
   return kvferry::Transceiver(raw, options);
 }
 

@@ -15,8 +15,9 @@ Deployment::Deployment(const Shape& shape, const kvferry::Options& options,
                        const std::shared_ptr<Process>& shared, uint64_t seed)
     : shape_(shape), random_(seed != 0 ? seed : FreshSeed()) {
   for (uint32_t stage = 0; stage < shape.stages.size(); ++stage) {
-    for (uint32_t tp_rank = 0; tp_rank < shape.tp; ++tp_rank) {
-      ranks_.emplace_back(caches_.emplace_back(LayOut(shape, tp_rank, stage)),
+    for (uint32_t i = 0; i < shape.tp * shape.cp; ++i) {
+      ranks_.emplace_back(caches_.emplace_back(
+                              LayOut(shape, i % shape.tp, stage, i / shape.tp)),
                           options,
                           shared ? shared : std::make_shared<Process>());
     }
@@ -46,9 +47,12 @@ Request Deployment::Allocate(const Job& job, const Cache& cache) {
       list.first_token = job.first_tokens.at(group.name);
     }
     // Of the blocks that are not needed, some are left out and some are -1.
-    const uint64_t unneeded = list.first_token / shape.block_size;
+    const std::vector<uint64_t> held = TokensHeld(cache, group, job.tokens);
+    const uint64_t unneeded =
+        (std::ranges::lower_bound(held, list.first_token) - held.begin()) /
+        shape.block_size;
     list.first_block = random_.Between(0, unneeded);
-    list.ids.resize((job.tokens + shape.block_size - 1) / shape.block_size -
+    list.ids.resize((held.size() + shape.block_size - 1) / shape.block_size -
                     list.first_block);
     std::fill_n(list.ids.begin(), unneeded - list.first_block, -1);
   }
@@ -59,8 +63,9 @@ Parts Deployment::Offer(const Job& job) {
   Parts parts;
   for (size_t i = 0; i < size(); ++i) {
     Request& request = parts.requests.emplace_back(Allocate(job, caches_[i]));
-    // Only where sampling happens: tp_rank 0 of the last stage.
-    if (!job.sliced && i == size() - shape_.tp) request.aux = job.aux;
+    // Only where sampling happens: the first rank of the last stage.
+    if (!job.sliced && i == size() - size_t{shape_.tp} * shape_.cp)
+      request.aux = job.aux;
     parts.ops.push_back(ranks_[i].Offer(request));
   }
   return parts;

@@ -82,6 +82,13 @@ Shape RandomSide(Random& random, const std::vector<GroupShape>& model,
     shape.stages.push_back(cuts[i] - cuts[i - 1]);
   }
   for (GroupShape& group : shape.groups) ChooseLayout(random, tokens, group);
+  if (shape.tp * shape.stages.size() <= 4 && random.OneIn(3)) {
+    shape.cp = random.Between(2, 4);
+    shape.cp_interleave =
+        random.Pick<uint64_t>({1, 1, 2, 3, 16, 40, KVF_CP_CONTIGUOUS});
+    for (GroupShape& group : shape.groups)
+      group.cp_replicated = random.OneIn(5);
+  }
   random.Shuffle(shape.groups);
   return shape;
 }
@@ -107,7 +114,8 @@ std::vector<Slice> RandomSlices(Random& random, uint32_t layers,
 
 std::string Describe(const Shape& shape, const Job& job) {
   std::ostringstream out;
-  out << "tp " << shape.tp << ", stages "
+  out << "tp " << shape.tp << ", cp " << shape.cp << " by "
+      << shape.cp_interleave << ", stages "
       << ::testing::PrintToString(shape.stages) << ", tokens " << job.tokens
       << " from " << ::testing::PrintToString(job.first_tokens)
       << (job.sliced ? ", sliced" : "");
@@ -116,7 +124,8 @@ std::string Describe(const Shape& shape, const Job& job) {
         << g.heads << " heads of " << g.dim << ", layers " << g.first_layer
         << " by " << g.layer_step << ", block " << g.block_size << ", tile "
         << g.tile << ", gaps " << ::testing::PrintToString(g.gaps)
-        << (g.split_kv ? ", split" : "") << (g.permuted_view ? ", view" : "");
+        << (g.split_kv ? ", split" : "") << (g.permuted_view ? ", view" : "")
+        << (g.cp_replicated ? ", replicated" : "");
   }
   return out.str();
 }

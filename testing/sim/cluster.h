@@ -27,7 +27,8 @@ class Cluster {
   const std::vector<std::unique_ptr<Node>>& lives() const { return lives_; }
   std::map<kvf_code, uint64_t>& outcomes() { return outcomes_; }
 
-  // Of any layout, on any hosts.
+  // Of any layout, on any hosts. One that shares out tokens may have a rank
+  // more.
   void AddGroup(uint32_t ranks,
                 size_t scratch_bytes = RankShape().scratch_bytes);
   void Restart(size_t number);

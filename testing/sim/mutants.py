@@ -32,6 +32,24 @@ class Mutant:
 
 MUTANTS = [
     Mutant(
+        "cutting shared tokens at the edges of both sides' blocks",
+        "orchestration/layout/shared_tokens.cc",
+        "GranuleEnd(fine_, tokens.begin),",
+        "tokens.end,",
+    ),
+    Mutant(
+        "asking a contiguous shard for only its own tokens",
+        "orchestration/layout/mapping.cc",
+        "wanted_ & WindowOf(*senders_[sender], theirs, tokens_);",
+        "wanted_ & WindowOf(*senders_[sender], theirs, tokens_ - tokens_ % 2);",
+    ),
+    Mutant(
+        "refusing a release that knows no shards",
+        "orchestration/session/contact.cc",
+        "if (own.cp_size == 1 || peer",
+        "if (own.cp_size > 0 || peer",
+    ),
+    Mutant(
         "a fence's wait for copies",
         "transfer/agent/write/receiver.cc",
         "  scope.fenced = std::move(fenced);",

@@ -7,6 +7,25 @@
 
 namespace kvf::sim {
 
+bool RankShape::Holds(uint64_t token, uint64_t tokens) const {
+  if (cp_interleave != KVF_CP_CONTIGUOUS)
+    return token / cp_interleave % cp_size == cp_rank;
+  // Each rank has as many blocks as dealing them in turn would give it.
+  Range own;
+  for (uint64_t block = 0; block * block_tokens < tokens; ++block) {
+    own.begin += block % cp_size < cp_rank ? 1 : 0;
+    own.end += block % cp_size <= cp_rank ? 1 : 0;
+  }
+  return own.Contains(token / block_tokens);
+}
+
+uint64_t RankShape::SlotOf(uint64_t token, uint64_t tokens) const {
+  if (cp_size == 1) return token;
+  uint64_t slot = 0;
+  while (token-- > 0) slot += Holds(token, tokens) ? 1 : 0;
+  return slot;
+}
+
 size_t RankShape::RowAt(uint64_t layer, uint64_t kv, uint64_t block,
                         uint64_t slot, uint64_t head) const {
   const uint64_t local_heads = heads().size();
@@ -34,6 +53,7 @@ Node::Node(World& world, RankShape shape)
       cache_(std::make_shared<const Cache>(DescribeCache())) {
   Schedule& schedule = world.schedule;
   Engine::Config config = world.ChooseConfig(shape_.address, shape_.instance);
+  if (shape_.cp_size > 1) config.features = Features::All();
   const bool has_rails = config.features.Has(Feature::kRails) &&
                          !world.weather.shared_staging && !schedule.OneIn(3);
   for (uint64_t devices = has_rails ? 2 + schedule.Below(2) : 1; devices > 0;
@@ -156,7 +176,10 @@ Cache Node::DescribeCache() {
                       .tp_rank = shape_.tp_rank,
                       .tp_size = shape_.tp_size,
                       .pp_rank = shape_.pp_rank,
-                      .pp_size = shape_.pp_size})
+                      .pp_size = shape_.pp_size,
+                      .cp_rank = shape_.cp_rank,
+                      .cp_size = shape_.cp_size,
+                      .cp_interleave = shape_.cp_interleave})
       .value();
 }
 

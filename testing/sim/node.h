@@ -25,6 +25,9 @@ struct RankShape {
   uint32_t tp_size = 1;
   uint32_t pp_rank = 0;
   uint32_t pp_size = 1;
+  uint32_t cp_rank = 0;
+  uint32_t cp_size = 1;
+  uint64_t cp_interleave = 1;
   uint64_t block_tokens = 0;
   bool head_major = false;
   // All ranks of its group hold every head.
@@ -40,6 +43,10 @@ struct RankShape {
                       : Range{tp_rank * kHeads / tp_size,
                               (tp_rank + 1) * kHeads / tp_size};
   }
+  // Whether it holds that token of a request of `tokens`.
+  bool Holds(uint64_t token, uint64_t tokens) const;
+  // How many of the earlier ones it holds.
+  uint64_t SlotOf(uint64_t token, uint64_t tokens) const;
   // Where a row of kDim bytes lies. It shares nothing with the planner.
   size_t RowAt(uint64_t layer, uint64_t kv, uint64_t block, uint64_t slot,
                uint64_t head) const;

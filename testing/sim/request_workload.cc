@@ -47,6 +47,7 @@ class Request final : public Workload {
   }
 
   void CheckAtRest() override {
+    if (ShardsMayMeetRelease()) return CheckRefusals();
     if (plan_.in_rollout) return CheckRollout();
     for (const Party& party : parties_) {
       if (party.node == nullptr || party.node->life().dead) continue;
@@ -68,6 +69,7 @@ class Request final : public Workload {
 
   struct Party {
     Role role;
+    size_t rank;
     bool sends = role == Role::kSender;
     Node* node = nullptr;
     Session* session = nullptr;
@@ -89,7 +91,7 @@ class Request final : public Workload {
   }
 
   void AddParty(size_t rank, Role role, Duration delay) {
-    Party& party = parties_.emplace_back(Party{role});
+    Party& party = parties_.emplace_back(Party{role, rank});
     if (Disturbs(12)) return;
     schedule_.After(delay + schedule_.UpTo(kLongestStagger), [this, &party,
                                                               rank] {
@@ -142,11 +144,13 @@ class Request final : public Workload {
     for (uint64_t plane = 2 * shape.layers().begin;
          plane < 2 * shape.layers().end; ++plane) {
       for (uint64_t token = tokens.begin; token < tokens.end; ++token) {
+        if (!shape.Holds(token, tokens_)) continue;
+        const uint64_t slot = shape.SlotOf(token, tokens_);
         for (uint64_t head = shape.heads().begin; head < shape.heads().end;
              ++head) {
           const size_t row = shape.RowAt(
-              plane / 2, plane % 2, party.blocks[token / shape.block_tokens],
-              token % shape.block_tokens, head);
+              plane / 2, plane % 2, party.blocks[slot / shape.block_tokens],
+              slot % shape.block_tokens, head);
           const uint64_t mixed =
               ((((plan_.slot * 4 + plane) * kRequestTokens + token) * kHeads +
                 head) +
@@ -259,11 +263,13 @@ class Request final : public Workload {
 
   // No more than these tokens need.
   SessionBlocks BlocksOf(const Party& party, Range tokens) const {
-    const uint64_t size = party.node->shape().block_tokens;
-    const uint64_t first = tokens.begin / size;
-    const kvf_blocks list{.ids = party.blocks.data() + first,
-                          .count = (tokens.end + size - 1) / size - first,
-                          .first_block = first};
+    const RankShape& shape = party.node->shape();
+    const uint64_t size = shape.block_tokens;
+    const uint64_t first = shape.SlotOf(tokens.begin, tokens_) / size;
+    const kvf_blocks list{
+        .ids = party.blocks.data() + first,
+        .count = (shape.SlotOf(tokens.end, tokens_) + size - 1) / size - first,
+        .first_block = first};
     const auto& cache = party.node->cache();
     return {cache, cache->MakeSliceTables({&list, 1}, tokens_, tokens).value()};
   }
@@ -339,10 +345,52 @@ class Request final : public Workload {
                                 ? party.landed_at_end[index++]
                                 : party.node->shadow().landed(byte.at);
         schedule_.Require(landed || !from.layers().Contains(byte.layer) ||
-                              !from.heads().Contains(byte.head),
+                              !from.heads().Contains(byte.head) ||
+                              !from.Holds(byte.token, tokens_),
                           "promise 1: ", id_,
                           " was reported sent before it had landed");
       });
+    }
+  }
+
+  static bool CannotMeet(Node& one, Node& other) {
+    return (one.shape().cp_size > 1 || other.shape().cp_size > 1) &&
+           !HaveFeature(one, other, Feature::kContextParallel);
+  }
+
+  // A rank may have dealt with any life of another.
+  bool ShardsMayMeetRelease() const {
+    for (const Party& party : parties_) {
+      const std::string& address = cluster_.rank(party.rank).shape().address;
+      for (const auto& life : cluster_.lives()) {
+        const auto is_refused = [&](const Party& other) {
+          return other.sends != party.sends &&
+                 CannotMeet(*life, cluster_.rank(other.rank));
+        };
+        if (life->shape().address == address &&
+            std::ranges::any_of(parties_, is_refused))
+          return true;
+      }
+    }
+    return false;
+  }
+
+  void CheckRefusals() {
+    for (const Party& party : parties_) {
+      if (party.node == nullptr || party.node->life().dead) continue;
+      schedule_.Require(party.outcome.has_value(), "promise 5: ", id_,
+                        " has no outcome");
+      if (!party.outcome || !must_succeed() || plan_.in_rollout ||
+          !plan_.rivals.empty())
+        continue;
+      for (const Party& other : parties_) {
+        schedule_.Require(
+            other.sends == party.sends ||
+                !CannotMeet(*party.node, *other.node) ||
+                CodeOf(*party.outcome) == KVF_UNSUPPORTED,
+            id_, " was not refused between a shard and the first release: ",
+            party.outcome->message());
+      }
     }
   }
 

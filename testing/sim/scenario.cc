@@ -31,7 +31,7 @@ void Scenario::CheckAtRest() {
 
 void Scenario::PlanSmallWorld(bool all_stormy) {
   for (uint64_t groups = 2 + schedule_.Below(2); groups > 0; --groups)
-    cluster_.AddGroup(1 + schedule_.Below(2), 8 * kFloodBytes);
+    cluster_.AddGroup(1 + schedule_.Below(2), 12 * kFloodBytes);
   // An exit leaves tags in quarantine, which narrow ones could not spare.
   rolls_out_ = !world_.weather.stormy && world_.weather.tag_bits >= 32 &&
                schedule_.OneIn(3);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "orchestration/layout/mapping.h"
+#include "orchestration/layout/shared_tokens.h"
 #include "transfer/base/log.h"
 #include "transfer/base/text.h"
 
@@ -83,8 +84,8 @@ uint64_t Offer::HeapFor(const RequestData& request) const {
   constexpr uint64_t kPerPull = 2 << 10;
   uint64_t bytes = kPerPull + source_.slices.front().aux.size();
   for (const Part& part : request.parts) {
-    const uint64_t runs = std::min(part.tokens.size(), source_.tokens) /
-                          std::max<uint64_t>(part.order.token_granule, 1);
+    const uint64_t runs =
+        StepsToCut(part, part.tokens & Range{0, source_.tokens});
     bytes += runs * sizeof(uint64_t) + part.layers.size() * 4 * sizeof(Pattern);
   }
   return bytes;
@@ -97,11 +98,8 @@ absl::Status Offer::Admit(const RequestData& request) const {
       Mismatch("the token count", source_.tokens, request.tokens);
   if (request.tokens > source_.tokens) return differs;
   for (const Part& part : request.parts) {
-    const GroupLayout* group = source_.blocks.cache().layout().Find(part.group);
-    if (group != nullptr && !group->has_tokens)
-      return Annotate(differs, "group ", Quoted(part.group),
-                      " holds the state after the last token, so no shorter "
-                      "prefix can be pulled");
+    KVF_RETURN_IF_ERROR(Annotate(
+        CheckShorterRequest(source_.blocks.cache(), part), differs.message()));
   }
   return absl::OkStatus();
 }

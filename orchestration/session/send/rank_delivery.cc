@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "orchestration/layout/mapping.h"
+#include "orchestration/layout/shared_tokens.h"
 #include "orchestration/session/codec.h"
 #include "transfer/base/check.h"
 
@@ -99,7 +100,7 @@ absl::Status RankDelivery::Write(const Slice& slice) {
     if (!box) continue;
     KVF_CHECK(!blocks.tables().empty());
     KVF_RETURN_IF_ERROR(
-        CheckHeld(blocks.cache(), blocks.tables(), part.group, box->tokens));
+        CheckHeld(blocks.cache(), blocks.tables(), part, box->tokens));
     KVF_RETURN_IF_ERROR(tiling_.Claim(*box).status());
     boxes.emplace_back(part, *box);
     label.boxes.push_back(*std::move(box));
@@ -149,7 +150,7 @@ void RankDelivery::OnPlanned(uint64_t key, PlannedList list) {
 
 std::optional<Box> RankDelivery::BoxOf(const Part& part,
                                        const Slice& slice) const {
-  Box box{part.group, slice.layers, part.heads, part.tokens & slice.tokens};
+  Box box{part.group, slice.layers, part.heads, TokensOf(part, slice.tokens)};
   if (!part.has_tokens)
     box.tokens =
         CarriesState(slice.tokens, source_->tokens) ? part.tokens : Range{};
