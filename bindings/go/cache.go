@@ -5,6 +5,7 @@ import "C"
 
 import (
 	"fmt"
+	"math"
 	"runtime"
 	"unsafe"
 )
@@ -22,7 +23,14 @@ type Cache struct {
 	// Names the weights. If both sides give one, it is compared in place of Fingerprint.
 	WeightsDigest string
 	Memory        Memory // By default, the host's.
+	// Context parallelism: token t is on rank (t / CPInterleave) % CPSize, which packs
+	// its tokens in order into its own blocks. A size or an interleave of 0 means 1.
+	CPRank, CPSize uint32
+	CPInterleave   uint64
 }
+
+// CPContiguous, as a CPInterleave, gives each rank one run of the request's blocks.
+const CPContiguous uint64 = math.MaxUint64
 
 // Group is the layers that share a block list. Ranks match groups by name.
 type Group struct {
@@ -33,6 +41,8 @@ type Group struct {
 	TotalHeads  uint32   // In the model; 0 means this rank's times TPSize.
 	// None, or one for each K and V of each layer, by ascending layer.
 	Scales []float32
+	// Every context-parallel rank holds all of the group's tokens.
+	CPReplicated bool
 }
 
 // Tensor is one layer's K, V or both: dense, in row-major order, used in place.
@@ -95,6 +105,9 @@ func (c Cache) describe(a *arguments, memory *runtime.Pinner) *C.kvf_cache {
 			scales:       (*C.float)(pin(&a.Pinner, group.Scales)),
 			scale_count:  C.size_t(len(group.Scales)),
 		}
+		if group.CPReplicated {
+			groups[g].flags = C.KVF_GROUP_CP_REPLICATED
+		}
 	}
 	described := &C.kvf_cache{
 		size:         C.sizeof_kvf_cache,
@@ -109,6 +122,8 @@ func (c Cache) describe(a *arguments, memory *runtime.Pinner) *C.kvf_cache {
 		fingerprint:  a.optionalText(c.Fingerprint),
 	}
 	described.weights_digest = a.optionalText(c.WeightsDigest)
+	described.cp_rank, described.cp_size = C.uint32_t(c.CPRank), C.uint32_t(c.CPSize)
+	described.cp_interleave = C.uint64_t(c.CPInterleave)
 	if c.Convert {
 		described.convert = 1
 	}

@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, SupportsFloat, TypeAlias, TypeGuard
+from typing import Any, Literal, SupportsFloat, TypeAlias, TypeGuard
 
 from . import _arguments, _tensors
 from ._arguments import optional_count, text, unsigned
@@ -24,6 +24,7 @@ Scale: TypeAlias = SupportsFloat | Iterable[SupportsFloat]
 Scales: TypeAlias = Iterable[Scale] | Mapping[int, Scale]
 
 _USUAL_AXES = "kv block token head dim"
+_CONTIGUOUS = (1 << 64) - 1  # KVF_CP_CONTIGUOUS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -140,6 +141,14 @@ def _only(what: str, values: Iterable[object]) -> None:
         raise Error(f"{what} must be the same, but are {' and '.join(distinct)}")
 
 
+def _interleave(given: int | str) -> int:
+    if not isinstance(given, str):
+        return unsigned("cp_interleave", given, 40, least=1)
+    if given != "contiguous":
+        raise Error(f'cp_interleave must be a number of tokens or "contiguous", not {given!r}')
+    return _CONTIGUOUS
+
+
 class Group:
     """Layers that share a block list. Ranks match their groups by name.
 
@@ -150,6 +159,7 @@ class Group:
         first_head: This rank's first, where heads do not divide evenly over ranks.
         element_type: The type's name, for tensors that cannot say it themselves.
         scales: What each layer's elements are multiplied by to give its values.
+        cp_replicated: Every context-parallel rank holds all of this group's tokens.
     """
 
     def __init__(
@@ -162,6 +172,7 @@ class Group:
         first_head: int | None = None,
         element_type: str | None = None,
         scales: Scales | None = None,
+        cp_replicated: bool = False,
     ) -> None:
         self.name = name
         self._numbered = isinstance(layers, Mapping)
@@ -178,6 +189,7 @@ class Group:
             optional_count("total_heads", total_heads, 32),
             first_head is not None,
             unsigned("first_head", first_head or 0, 32),
+            bool(cp_replicated),
         )
 
     def _to_abi(self, first_layer: int) -> tuple[Any, ...]:
@@ -197,6 +209,9 @@ class KvCache:
         fingerprint: If both sides give one, they must be equal.
         weights_digest: The same, and then the fingerprints are not compared.
         convert: Receive from caches of another element type, or with other scales.
+        cp_interleave: Token t is on rank `(t // cp_interleave) % cp_size`, which packs its
+            tokens in order into its own blocks. With "contiguous", each rank holds one run
+            of the request's blocks.
     """
 
     def __init__(
@@ -217,6 +232,9 @@ class KvCache:
         scales: Scales | None = None,
         convert: bool = False,
         weights_digest: str | None = None,
+        cp_rank: int = 0,
+        cp_size: int = 1,
+        cp_interleave: int | Literal["contiguous"] = 1,
     ) -> None:
         if _is_groups(layers):
             if any(it is not None for it in (axes, total_heads, first_head, element_type, scales)):
@@ -256,6 +274,9 @@ class KvCache:
             None if fingerprint is None else text("fingerprint", fingerprint),
             bool(convert),
             None if weights_digest is None else text("weights_digest", weights_digest),
+            unsigned("cp_rank", cp_rank, 32),
+            unsigned("cp_size", cp_size, 32, least=1),
+            _interleave(cp_interleave),
         )
 
 

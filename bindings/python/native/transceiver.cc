@@ -23,7 +23,10 @@ class Cache {
               .total_layers = place.Next<uint32_t>(),
               .fingerprint = place.NextText(),
               .convert = place.Next<bool>() ? 1 : 0,
-              .weights_digest = place.NextText()};
+              .weights_digest = place.NextText(),
+              .cp_rank = place.Next<uint32_t>(),
+              .cp_size = place.Next<uint32_t>(),
+              .cp_interleave = place.Next<uint64_t>()};
   }
 
   const kvf_cache* get() const { return &cache_; }
@@ -55,17 +58,19 @@ class Cache {
     std::vector<float>& scales = scales_.emplace_back();
     for (const nb::handle scale : fields.Next())
       scales.push_back(static_cast<float>(nb::cast<double>(scale)));
-    return {.size = sizeof(kvf_group),
-            .name = fields.NextText(),
-            .element_type = fields.NextText(),
-            .element_size = fields.Next<uint32_t>(),
-            .tensors = tensors.data(),
-            .tensor_count = tensors.size(),
-            .total_heads = fields.Next<uint32_t>(),
-            .has_first_head = fields.Next<bool>() ? 1 : 0,
-            .first_head = fields.Next<uint32_t>(),
-            .scales = scales.data(),
-            .scale_count = scales.size()};
+    return {
+        .size = sizeof(kvf_group),
+        .name = fields.NextText(),
+        .element_type = fields.NextText(),
+        .element_size = fields.Next<uint32_t>(),
+        .tensors = tensors.data(),
+        .tensor_count = tensors.size(),
+        .total_heads = fields.Next<uint32_t>(),
+        .has_first_head = fields.Next<bool>() ? 1 : 0,
+        .first_head = fields.Next<uint32_t>(),
+        .scales = scales.data(),
+        .scale_count = scales.size(),
+        .flags = fields.Next<bool>() ? uint64_t{KVF_GROUP_CP_REPLICATED} : 0};
   }
 
   std::deque<std::vector<int64_t>> numbers_;

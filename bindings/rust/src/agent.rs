@@ -39,7 +39,11 @@ impl Agent {
     }
 
     /// The same, where `access` says what peers may do.
-    pub fn open_for(access: Access, length: usize, options: &[(&str, &str)]) -> Result<Self, Error> {
+    pub fn open_for(
+        access: Access,
+        length: usize,
+        options: &[(&str, &str)],
+    ) -> Result<Self, Error> {
         let mut memory = Vec::new();
         memory
             .try_reserve_exact(length)

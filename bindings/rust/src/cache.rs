@@ -35,6 +35,22 @@ pub struct Layout<'a> {
     pub convert: bool,
     /// Names the model's weights. If both sides give one, they must be equal.
     pub weights_digest: &'a str,
+    /// This rank's context-parallel position, and how many there are.
+    pub context_parallel: (u32, u32),
+    /// How those ranks share out a request. Each packs its tokens in order into its own blocks.
+    pub interleave: Interleave,
+}
+
+/// How context-parallel ranks share out a request's tokens.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Interleave {
+    /// Each rank in turn takes this many.
+    Tokens(u32),
+    /// Each rank holds one run of the request's blocks.
+    Contiguous,
+    /// Each rank holds all of the tokens.
+    Replicated,
 }
 
 impl<'a> Layout<'a> {
@@ -59,6 +75,8 @@ impl<'a> Layout<'a> {
             scales: &[],
             convert: false,
             weights_digest: "",
+            context_parallel: (0, 1),
+            interleave: Interleave::Tokens(1),
         }
     }
 }

@@ -47,7 +47,7 @@ mod transceiver;
 
 pub use agent::{Access, Agent, Peer, Scope, Span};
 pub use backend::{Backend, backends};
-pub use cache::{Block, Host, Layout};
+pub use cache::{Block, Host, Interleave, Layout};
 pub use cuda::{Cuda, Ready};
 pub use error::{Code, Error};
 pub use offer::Offer;

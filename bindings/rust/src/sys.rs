@@ -84,6 +84,7 @@ pub struct Group {
     pub first_head: u32,
     pub scales: *const f32,
     pub scale_count: usize,
+    pub flags: u64,
 }
 
 #[repr(C)]
@@ -100,6 +101,9 @@ pub struct Cache {
     pub fingerprint: *const c_char,
     pub convert: i32,
     pub weights_digest: *const c_char,
+    pub cp_rank: u32,
+    pub cp_size: u32,
+    pub cp_interleave: u64,
 }
 
 #[repr(C)]
@@ -278,7 +282,12 @@ unsafe extern "C" {
         reason: *const c_char,
     ) -> RawError;
     pub fn kvf_send(transceiver: u64, args: &SendArgs, op: &mut u64) -> RawError;
-    pub fn kvf_send_deliveries(op: u64, deliveries: *mut Delivery, capacity: usize, count: &mut usize) -> RawError;
+    pub fn kvf_send_deliveries(
+        op: u64,
+        deliveries: *mut Delivery,
+        capacity: usize,
+        count: &mut usize,
+    ) -> RawError;
     pub fn kvf_offer(transceiver: u64, args: &OfferArgs, op: &mut u64) -> RawError;
     pub fn kvf_offer_withdraw(op: u64) -> RawError;
     pub fn kvf_pull(transceiver: u64, args: &ReceiveArgs, op: &mut u64) -> RawError;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::cache::{Pool, Storage};
 use crate::error::{c_string, check, seconds, text, with_settings};
-use crate::{Block, Code, Error, Host, Layout, Offer, Ready, Session, sys};
+use crate::{Block, Code, Error, Host, Interleave, Layout, Offer, Ready, Session, sys};
 
 /// One attempt to move one request's cache.
 #[derive(Clone, Debug)]
@@ -33,7 +33,15 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A request for all of its tokens.
     pub fn new(id: &'a str, tokens: u64) -> Self {
-        Self { id, tokens, first_token: 0, timeout: None, incarnations: &[], ready: None, receivers: 1 }
+        Self {
+            id,
+            tokens,
+            first_token: 0,
+            timeout: None,
+            incarnations: &[],
+            ready: None,
+            receivers: 1,
+        }
     }
 
     fn blocks(&self, ids: &[i64]) -> sys::Blocks {
@@ -164,7 +172,12 @@ impl<M> Transceiver<M> {
     }
 
     /// Lets any number of ranks pull `blocks`, each with `aux`. If refused, it frees them.
-    pub fn offer(&self, request: &Request, blocks: Vec<Block<M>>, aux: &[u8]) -> Result<Offer<M>, Error> {
+    pub fn offer(
+        &self,
+        request: &Request,
+        blocks: Vec<Block<M>>,
+        aux: &[u8],
+    ) -> Result<Offer<M>, Error> {
         let (key, ids) = (c_string(request.id)?, self.ids_of(&blocks)?);
         let list = request.blocks(&ids);
         let args = sys::OfferArgs {
@@ -194,7 +207,12 @@ impl<M> Transceiver<M> {
     }
 
     /// As `receive`, from what `peers` have on offer. It may take fewer tokens than that.
-    pub fn pull(&self, request: &Request, peers: &[&str], blocks: Vec<Block<M>>) -> Result<Session<M>, Error> {
+    pub fn pull(
+        &self,
+        request: &Request,
+        peers: &[&str],
+        blocks: Vec<Block<M>>,
+    ) -> Result<Session<M>, Error> {
         self.ask(sys::kvf_pull, request, peers, blocks)
     }
 
@@ -236,12 +254,19 @@ impl<M> Transceiver<M> {
 
     /// Has `peers` keep `id` for `lease` more, while this rank is not ready to receive it.
     /// It does not wait for them.
-    pub fn extend_remote_send(&self, id: &str, peers: &[&str], lease: Duration) -> Result<(), Error> {
+    pub fn extend_remote_send(
+        &self,
+        id: &str,
+        peers: &[&str],
+        lease: Duration,
+    ) -> Result<(), Error> {
         let (id, (_strings, peers)) = (c_string(id)?, addresses(peers)?);
         let (id, list, count) = (id.as_ptr(), peers.as_ptr(), peers.len());
         let seconds = lease.max(Duration::from_nanos(1)).as_secs_f64();
         // SAFETY: the arguments outlive the call.
-        unsafe { check(sys::kvf_transceiver_extend_remote_send(self.handle, id, list, count, seconds)) }
+        unsafe {
+            check(sys::kvf_transceiver_extend_remote_send(self.handle, id, list, count, seconds))
+        }
     }
 
     /// Tells `peers` that this rank will not receive `id`. It does not wait for them.
@@ -325,6 +350,7 @@ fn describe(
         first_head: 0,
         scales: layout.scales.as_ptr(),
         scale_count: layout.scales.len(),
+        flags: (layout.interleave == Interleave::Replicated).into(),
     };
     let weights_digest = c_string(layout.weights_digest)?;
     open(&sys::Cache {
@@ -343,5 +369,12 @@ fn describe(
         fingerprint: ptr::null(),
         convert: layout.convert.into(),
         weights_digest: weights_digest.as_ptr(),
+        cp_rank: layout.context_parallel.0,
+        cp_size: layout.context_parallel.1,
+        cp_interleave: match layout.interleave {
+            Interleave::Tokens(tokens) => tokens.into(),
+            Interleave::Contiguous => u64::MAX,
+            Interleave::Replicated => 1,
+        },
     })
 }
