@@ -26,6 +26,12 @@ class Model:
     window_heads: int
     window: int | None
     is_mamba2: bool
+    tp_rank: int = 0
+    # Runs of this many tensor-parallel ranks take a request's tokens in turn.
+    dcp_size: int = 1
+    # Of attention context parallelism, whose ranks each hold all of the tokens.
+    cp_rank: int = 0
+    cp_size: int = 1
 
 
 class Pools:
@@ -36,17 +42,31 @@ class Pools:
         for kind in self._state_types:
             if kind not in (StateType.SWA, StateType.MAMBA) or self._state_types.count(kind) > 1:
                 raise unsupported(f"state of the kind {kind.name}, which {type(pool).__name__} has")
-        self.page_size: int = args.page_size
-        self._window = model.window
+        # The tokens to one of a request's pages. It names a page on each rank that shares them.
+        self.page_size: int = args.page_size * model.dcp_size
+        self._model, self._window = model, model.window
         full, windowed = _attention_pools(pool)
-        self._full = list(_attention_groups("full", *full, model.heads, model.tp_size))
+        self._full = list(_attention_groups("full", *full, model.heads, model))
         self._windowed, self._recurrent = [], []
         if windowed is not None:
-            groups = _attention_groups("window", *windowed, model.window_heads, model.tp_size)
+            groups = _attention_groups("window", *windowed, model.window_heads, model)
             self._windowed = list(groups)
         if StateType.MAMBA in self._state_types:
             self._recurrent = list(_state_groups(state_pool, model))
         self.groups = self._full + self._windowed + self._recurrent
+
+    def kv_cache(self, **more: Any) -> kvferry.KvCache:
+        """`more` is the rest of `kvferry.KvCache`'s keywords."""
+        model = self._model
+        tp_rank, dcp_rank = divmod(model.tp_rank, model.dcp_size)
+        return kvferry.KvCache(
+            self.groups,
+            tp_rank=tp_rank,
+            tp_size=model.tp_size // model.dcp_size,
+            cp_rank=dcp_rank if model.dcp_size > 1 else model.cp_rank,
+            cp_size=max(model.dcp_size, model.cp_size),
+            **more,
+        )
 
     def window_start(self, tokens: int, page_size: int) -> int:
         """The first token whose window pages a prefill with this page size sends."""
@@ -95,8 +115,10 @@ def _attention_pools(pool: Any) -> tuple[_Layers, _Layers | None]:
 
 
 def _attention_groups(
-    name: str, pool: Any, layers: Mapping[int, int], model_heads: int, tp_size: int
+    name: str, pool: Any, layers: Mapping[int, int], model_heads: int, model: Model
 ) -> Iterator[kvferry.Group]:
+    if model.dcp_size > 1 and (type(pool) is not MLATokenToKVPool or pool.dcp_replicated):
+        raise unsupported("decode context parallelism (--dcp-size) with a cache other than MLA's")
     # A subclass lays its pages out in another way, or keeps more beside them.
     if type(pool) is MLATokenToKVPool:
         parts, axes, heads = {"latent": pool.kv_buffer}, "block token dim dim", None
@@ -109,8 +131,8 @@ def _attention_groups(
     else:
         # Keys and values may differ in size.
         parts, axes = {"keys": pool.k_buffer, "values": pool.v_buffer}, "block token head dim"
-        replicated = pool.head_num == 1 and model_heads < tp_size
-        heads = model_heads if replicated else pool.head_num * tp_size
+        replicated = pool.head_num == 1 and model_heads < model.tp_size
+        heads = model_heads if replicated else pool.head_num * model.tp_size
     # Only this much of a buffer need be backed by memory. Page 0 is SGLang's padding.
     rows = (pool.size // pool.page_size + 1) * pool.page_size
     for part, buffers in parts.items() if layers else ():
@@ -123,6 +145,7 @@ def _attention_groups(
             name=f"{name} {part}",
             total_heads=heads,
             element_type=str(pool.dtype).removeprefix("torch."),  # FP8 is stored as bytes.
+            cp_replicated=model.dcp_size == 1,
         )
 
 
@@ -153,6 +176,8 @@ def _state_parts(
 
 
 def _state_groups(pool: Any, model: Model) -> Iterator[kvferry.Group]:
+    if model.cp_size > 1:
+        raise unsupported("context parallelism (--attn-cp-size) with recurrent state")
     members: dict[str, dict[int, torch.Tensor]] = collections.defaultdict(dict)
     seen: collections.Counter[tuple[str, int]] = collections.Counter()
     for field, state, axis, layer in pool._iter_transfer_state_entries():
@@ -162,4 +187,9 @@ def _state_groups(pool: Any, model: Model) -> Iterator[kvferry.Group]:
             members[f"{field} {seen[field, layer]}{part}"][layer] = tensor
         seen[field, layer] += 1
     for name, layers in members.items():
-        yield kvferry.Group(layers, "block head dim", name=name)
+        # Every tensor-parallel rank has heads of its own, even where ranks share out tokens.
+        heads = next(iter(layers.values())).shape[1]
+        total, first = heads * model.tp_size, heads * model.tp_rank
+        yield kvferry.Group(
+            layers, "block head dim", name=name, total_heads=total, first_head=first
+        )

@@ -21,7 +21,7 @@ from .cache import Model, Pools
 from .first_token import FirstTokenRows
 from .plugin import NAME, queue_under_construction
 from .sessions import Sessions
-from .settings import check_server, is_set, lease_seconds
+from .settings import check_server, is_set, lease_seconds, unsupported
 
 logger = logging.getLogger("sglang.kvferry")
 
@@ -32,12 +32,17 @@ def _model(scheduler: Any) -> Model:
     config = scheduler.model_config
     storage = kv_storage_of(scheduler.req_to_token_pool, scheduler.token_to_kv_pool_allocator)
     modules = scheduler.tp_worker.model_runner.model.modules()
+    parallel = get_parallel()
     return Model(
-        tp_size=get_parallel().attn_tp_size,
+        tp_size=parallel.attn_tp_size,
         heads=config.get_total_num_kv_heads(),
         window_heads=config.get_swa_num_kv_heads(1),
         window=max(storage.retained_window_lengths().values(), default=None),
         is_mamba2=any(type(module).__name__ == "MambaMixer2" for module in modules),
+        tp_rank=parallel.attn_tp_rank,
+        dcp_size=parallel.attn_dcp_size,
+        cp_rank=parallel.attn_cp_rank,
+        cp_size=parallel.attn_cp_size,
     )
 
 
@@ -53,10 +58,7 @@ def _weights_digest(config: Any) -> str | None:
 def _open(pools: Pools, args: KVArgs, scheduler: Any) -> kvferry.Transceiver:
     parallel = get_parallel()
     checked = not is_set("KVFERRY_ANY_WEIGHTS")
-    cache = kvferry.KvCache(
-        pools.groups,
-        tp_rank=parallel.attn_tp_rank,
-        tp_size=parallel.attn_tp_size,
+    cache = pools.kv_cache(
         pp_rank=args.pp_rank,
         pp_size=parallel.pp_size,
         fingerprint=ascii(get_serving().served_model_name)[-256:] if checked else None,
@@ -82,6 +84,12 @@ class KvferryManager(CommonKVManager):
         self.lease = lease_seconds()
         state_pool = getattr(scheduler.req_to_token_pool, "mamba_pool", None)
         self.pools = Pools(args, queue.token_to_kv_pool, state_pool, _model(scheduler))
+        allocated = scheduler.token_to_kv_pool_allocator.page_size
+        if get_parallel().attn_dcp_size > 1 and allocated != self.pools.page_size:
+            raise unsupported(
+                f"--dcp-size with pages of {allocated} tokens, where its ranks' pages "
+                f"make {self.pools.page_size}"
+            )
         self.first_tokens = FirstTokenRows(args, queue.metadata_buffers.output_ids.device.type)
         self.node = _open(self.pools, args, scheduler)
         self.sessions = Sessions(self.node, self.lease)
@@ -91,6 +99,7 @@ class KvferryManager(CommonKVManager):
 
         super().__init__(args, disaggregation_mode, server_args, is_mla_backend)
         self.server_socket.close()  # It is for SGLang's own control messages.
+        self.is_dummy_cp_rank = False  # Decode asks every rank, and chooses among the replicas.
         if disaggregation_mode == DisaggregationMode.DECODE:
             self._start_heartbeat_checker_thread()
 
@@ -131,8 +140,9 @@ class KvferryManager(CommonKVManager):
         if dp_rank not in groups:
             try:
                 groups[dp_rank] = tuple(
-                    "{rank_ip}:{rank_port}".format_map(_route(address, dp_rank, 0, tp, pp))
+                    "{rank_ip}:{rank_port}".format_map(_route(address, dp_rank, cp, tp, pp))
                     for pp in range(info.pp_size)
+                    for cp in range(info.attn_cp_size)
                     for tp in range(info.attn_tp_size)
                 )
             except (requests.RequestException, LookupError, TypeError) as error:

@@ -18,11 +18,13 @@ queue_under_construction: contextvars.ContextVar[Any] = contextvars.ContextVar("
 
 def register() -> None:
     from sglang.srt.arg_groups.choices import add_disagg_transfer_backend_choices
+    from sglang.srt.arg_groups.resolution_hooks import register_resolution_hook
     from sglang.srt.disaggregation.common.header import TransportId
     from sglang.srt.disaggregation.utils import TransferBackend
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
     add_disagg_transfer_backend_choices([NAME])
+    register_resolution_hook("handle_pd_disaggregation")(admit_decode_context_parallelism)
     prefill, decode = "prefill.PrefillBootstrapQueue", "decode.DecodePreallocQueue"
     for target, hook, how in (
         ("utils.TransferBackend", _extended(TransferBackend, NAME), HookType.REPLACE),
@@ -34,6 +36,25 @@ def register() -> None:
         (f"{decode}._create_receiver_and_enqueue", _introduce_receiver, HookType.AFTER),
     ):
         HookRegistry.register(f"{_MODULES}.{target}", hook, how)
+
+
+def admit_decode_context_parallelism(server_args: Any, check: Callable[[Any], None]) -> None:
+    """SGLang's check knows by name the backends that can serve it, so it is shown none."""
+    from sglang.srt.arg_groups.model_override_base import resolving_view
+    from sglang.srt.arg_groups.overrides import declare_resolution
+
+    given = resolving_view(server_args)
+    dcp_size, role = (
+        given.dcp_size,
+        (given.disaggregation_transfer_backend, given.disaggregation_mode),
+    )
+    if dcp_size <= 1 or role != (NAME, "decode"):
+        return check(server_args)
+    declare_resolution(server_args, NAME, dcp_size=1)
+    try:
+        check(server_args)
+    finally:
+        declare_resolution(server_args, NAME, dcp_size=dcp_size)
 
 
 def _extended(closed: Any, value: object) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 import kvferry
 import sglang
+from sglang.srt.layers.cp.base import is_cp_sharded_padded
 from sglang.srt.runtime_context import get_disagg, get_memory, get_parallel, get_spec
 
 from .. import common
@@ -38,9 +39,14 @@ def check_server(scheduler: Any) -> None:
             "to try it all the same, set KVFERRY_ANY_VERSION=1"
         )
     parallel, disagg = get_parallel(), get_disagg()
+    # Otherwise each of these ranks holds a replica of the cache.
+    attention_cp = parallel.attn_cp_size > 1
     for asked, feature in (
-        (parallel.attn_cp_size > 1, "context parallelism (--attn-cp-size)"),
-        (parallel.attn_dcp_size > 1, "decode context parallelism (--dcp-size)"),
+        (attention_cp and disagg.disaggregation_mode == "decode", "--attn-cp-size on decode"),
+        (attention_cp and parallel.attn_dcp_size > 1, "--attn-cp-size with --dcp-size"),
+        (attention_cp and is_cp_sharded_padded(), "--attn-cp-size with a strategy that shards KV"),
+        (parallel.enable_cp_tp_group_sharing, "--enable-cp-tp-group-sharing"),
+        (parallel.enable_dsa_cache_layer_split, "--enable-dsa-cache-layer-split"),
         (parallel.enable_kv_cache_sharding, "--enable-kv-cache-sharding"),
         (get_spec().speculative_algorithm, "speculative decoding (--speculative-algorithm)"),
         (get_memory().enable_unified_memory, "--enable-unified-memory"),

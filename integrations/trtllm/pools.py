@@ -208,4 +208,6 @@ class RemotePools:
     def _locate(self, entries: AddressList) -> tuple[bytes, npt.NDArray[np.uint64]]:
         known = self._known
         spans = _spans(known.table, entries)
-        return known.tokens[int(spans[0, 0])] if len(spans) else b"", spans
+        if len(spans) == 0:  # Any grant will take a write of nothing.
+            return next(iter(known.tokens.values()), b""), spans
+        return known.tokens[int(spans[0, 0])], spans

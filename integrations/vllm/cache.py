@@ -6,7 +6,7 @@ import collections
 import dataclasses
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import kvferry
 import torch
@@ -15,12 +15,23 @@ from vllm.v1.kv_cache_interface import AttentionSpec, KVCacheConfig, KVCacheSpec
 
 from .checkpoint import digest_of
 from .layouts import Part, is_indexer, parts_of
+from .place import Place
 from .settings import Settings, unsupported
 
 _LAYER_NUMBER = re.compile(r"(?<![^.])\d+(?![^.])")
 _CONVERTIBLE = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
 # Each part of a group, with its module, by the layer's number.
 _Members: TypeAlias = dict[int, tuple[Part, Any]]
+
+
+class _Key(NamedTuple):
+    """What the layers of one group have in common."""
+
+    number: int  # Of vLLM's group.
+    label: str
+    heads: int | None  # In the model.
+    first_head: int | None
+    sharded: bool  # By token.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,15 +91,13 @@ def describe(
     settings: Settings,
     cache_config: KVCacheConfig,
     tensors: Mapping[str, torch.Tensor],
-    pp_rank: int,
-    tp_rank: int,
+    place: Place,
 ) -> Description:
     modules = config.compilation_config.static_forward_context
-    tp_size = config.parallel_config.tensor_parallel_size
     shared_heads = _shared_heads(config, cache_config)
 
     # Both sides must arrive at the same names, whatever their parallel shapes.
-    members: dict[tuple[int, str, int | None], _Members] = collections.defaultdict(dict)
+    members: dict[_Key, _Members] = collections.defaultdict(dict)
     layers = []
     for number, name, spec in _layers(cache_config):
         layer = _LAYER_NUMBER.search(name)
@@ -99,28 +108,29 @@ def describe(
         attention = isinstance(spec, AttentionSpec)
         if attention:
             label += f" {spec.head_size}+{spec.head_size_v}"
+        sharded = place.interleave is not None and spec.dcp_sharded
+        tp_rank, tp_size = place.head_position(sharded)
         for part in parts_of(name, modules[name], spec, tensors[name], settings.convert):
             heads = part.heads and part.heads * (1 if part.has_every_head else tp_size)
             if attention and part.heads == 1 and shared_heads:
                 heads = shared_heads
-            members[number, f"{label} {part.name}", heads][layers[-1].number] = part, modules[name]
+            # Under DCP, the cache's tp_rank does not say which heads every group has.
+            first_head = None
+            if heads and place.tp_ranks_to_a_head > 1:
+                first_head = 0 if part.heads == heads else tp_rank * heads // tp_size
+            key = _Key(number, f"{label} {part.name}", heads, first_head, sharded)
+            members[key][layers[-1].number] = part, modules[name]
 
     cache_dtype = config.cache_config.cache_dtype
-    groups = [
-        _group(f"{number} {label} x{heads or 1}", heads, parts, cache_dtype, settings.convert)
-        for (number, label, heads), parts in members.items()
-    ]
+    groups = [_group(key, parts, cache_dtype, settings.convert) for key, parts in members.items()]
     cache = kvferry.KvCache(
         groups,
-        tp_rank=tp_rank,
-        tp_size=tp_size,
-        pp_rank=pp_rank,
-        pp_size=config.parallel_config.pipeline_parallel_size,
+        **place.for_kv_cache(),
         fingerprint=ascii(config.model_config.served_model_name)[-256:],
         weights_digest=settings.weights_digest or digest_of(config),
         convert=settings.convert,
     )
-    return Description(cache, layers, [number for number, _, _ in members])
+    return Description(cache, layers, [key.number for key in members])
 
 
 def _scale(name: str, layer: Any, attribute: str) -> float:
@@ -130,9 +140,8 @@ def _scale(name: str, layer: Any, attribute: str) -> float:
     return float(values[0])
 
 
-def _group(
-    name: str, heads: int | None, members: _Members, cache_dtype: str, convert: bool
-) -> kvferry.Group:
+def _group(key: _Key, members: _Members, cache_dtype: str, convert: bool) -> kvferry.Group:
+    name = f"{key.number} {key.label} x{key.heads or 1}"
     first, _ = next(iter(members.values()))
     element_type, scales = first.element_type, None
     dtype: Any = getattr(first.tensor, "dtype", None)
@@ -146,7 +155,9 @@ def _group(
         {at: part.tensor for at, (part, _) in members.items()},
         first.axes,
         name=name,
-        total_heads=heads,
+        total_heads=key.heads,
+        first_head=key.first_head,
         element_type=element_type,
         scales=scales,
+        cp_replicated=not key.sharded,
     )

@@ -118,7 +118,7 @@ class KvferryConnector(KVConnectorBase_V1, SupportsHMA):
             self._vllm_config, self._settings, self._kv_cache_config, kv_caches
         )
 
-    def get_handshake_metadata(self) -> RankAddress:
+    def get_handshake_metadata(self) -> RankAddress | None:
         return self._worker.address
 
     def bind_connector_metadata(self, connector_metadata: Orders) -> None:

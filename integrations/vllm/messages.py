@@ -20,7 +20,7 @@ class RankAddress(KVConnectorHandshakeMetadata):
     """From each worker to the scheduler, at start."""
 
     pp_rank: int
-    tp_rank: int
+    tp_rank: int  # It counts on through the PCP ranks, if they hold shards.
     address: str
     incarnation: int = 0
 

@@ -18,6 +18,7 @@ from . import request_facts as facts
 from .block_lists import BlockLists
 from .messages import Chunk, Orders, RankAddress, Transfer
 from .params import proof_of, stream_ticket, to_params
+from .place import listed_ranks
 from .settings import unsupported
 
 logger = init_logger("vllm.kvferry")
@@ -55,10 +56,7 @@ class Offers:
 
     def set_ranks(self, ranks: Mapping[tuple[int, int], RankAddress]) -> None:
         placed = all(place == (rank.pp_rank, rank.tp_rank) for place, rank in ranks.items())
-        parallel = self._config.parallel_config
-        if not placed or len(ranks) != (
-            parallel.tensor_parallel_size * parallel.pipeline_parallel_size
-        ):
+        if not placed or len(ranks) != listed_ranks(self._config.parallel_config):
             raise unsupported(f"this executor, whose workers are {dict(ranks)}")
         self._peers = [ranks[place].address for place in sorted(ranks)]
         self._incarnations = [ranks[place].incarnation for place in sorted(ranks)]

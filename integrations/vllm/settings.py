@@ -52,8 +52,13 @@ class Settings:
                 'to try it all the same, set "any_version": true'
             )
         parallel = config.parallel_config
-        if max(parallel.decode_context_parallel_size, parallel.prefill_context_parallel_size) > 1:
-            raise unsupported("context parallelism")
+        replicas = parallel.prefill_context_parallel_size > parallel.decode_context_parallel_size
+        # Each replica must receive, and vLLM tells the scheduler of only one that could send.
+        if replicas and config.kv_transfer_config.kv_role == "kv_both":
+            raise unsupported(
+                "kv_role kv_both with prefill context parallelism, unless decode context "
+                "parallelism shards the cache; choose kv_producer or kv_consumer"
+            )
         if getattr(config.cache_config, "use_replayssm", False):
             raise unsupported("ReplaySSM, which keeps state outside the cache")
         rate = options.pop("bytes_per_second", None)

@@ -16,6 +16,7 @@ from ..common import was_aborted
 from .addresses import with_listen_address
 from .cache import describe
 from .messages import Orders, RankAddress, Transfer
+from .place import Place
 from .settings import Settings
 from .stats import KvferryStats
 from .streams import Streams
@@ -37,15 +38,16 @@ class WorkerSide:
         tensors: Mapping[str, torch.Tensor],
     ) -> None:
         parallel = config.parallel_config
-        ranks = parallel.tensor_parallel_size * parallel.pipeline_parallel_size
-        rank = parallel.rank % ranks
-        pp_rank, tp_rank = divmod(rank, parallel.tensor_parallel_size)
-        self._cache = describe(config, settings, cache_config, tensors, pp_rank, tp_rank)
-        options = kvferry.options_for_rank(
-            with_listen_address(settings.options), parallel.data_parallel_index * ranks + rank
-        )
+        place = Place.of(config)
+        self._is_spare = place.is_spare
+        self._cache = describe(config, settings, cache_config, tensors, place)
+        options = kvferry.options_for_rank(with_listen_address(settings.options), place.number)
         self._node = kvferry.Transceiver(self._cache.kv_cache, **options)
-        self.address = RankAddress(pp_rank, tp_rank, self._node.address, self._node.incarnation)
+        self.address: RankAddress | None = None
+        if place.listed_as is not None:
+            self.address = RankAddress(
+                place.pp_rank, place.listed_as, self._node.address, self._node.incarnation
+            )
         logger.info("kvferry serves this rank's cache at %s", self._node.address)
 
         self._settings = settings
@@ -69,6 +71,10 @@ class WorkerSide:
     def begin_step(self, orders: Orders) -> None:
         # With a drafter, vLLM 0.31 tells only the last pipeline stage that a step has ended.
         self.end_step()
+        if self._is_spare:
+            # vLLM still waits for every worker's word.
+            self._results.finished_sending.update(orders.sends, orders.stream_ends)
+            orders = Orders(refusals=orders.refusals)
         self._start_offers(orders)
         self._start_loads(orders)
         for ticket, cause in orders.withdrawn:

@@ -21,9 +21,9 @@ def attention(kind=memory_pool.MHATokenToKVPool, dtype=torch.float32, **more):
     return kind(**COMMON, dtype=dtype, head_num=1, head_dim=8, layer_num=1, **more)
 
 
-def describe(pool, states=(), state_pool=None, tp_size=1, is_mamba2=False):
+def describe(pool, states=(), state_pool=None, tp_size=1, is_mamba2=False, tp_rank=0):
     args = types.SimpleNamespace(state_types=states, page_size=PAGE)
-    return Pools(args, pool, state_pool, Model(tp_size, 1, 1, None, is_mamba2))
+    return Pools(args, pool, state_pool, Model(tp_size, 1, 1, None, is_mamba2, tp_rank))
 
 
 def mamba2(tp_size):
@@ -44,15 +44,12 @@ def mamba2(tp_size):
 
 def move(senders, receiver, states=None):
     """Five tokens, from pages 1 and 2 to pages 4 and 3, and state from slot 1 to slot 2."""
-    nodes = [
-        kvferry.Transceiver(kvferry.KvCache(pools.groups, tp_rank=rank, tp_size=len(senders)))
-        for rank, pools in enumerate(senders)
-    ]
+    nodes = [kvferry.Transceiver(pools.kv_cache()) for pools in senders]
     sends = [
         node.send("r", pools.blocks(5, [1, 2], states and [[1]]), 5)
         for node, pools in zip(nodes, senders, strict=True)
     ]
-    with kvferry.Transceiver(kvferry.KvCache(receiver.groups)) as decode:
+    with kvferry.Transceiver(receiver.kv_cache()) as decode:
         blocks = receiver.blocks(5, [4, 3], states and [[2]])
         result = decode.receive("r", [node.address for node in nodes], blocks, 5).wait()
         assert all(send.wait().ok == result.ok for send in sends)
@@ -66,7 +63,7 @@ def test_state_moves_between_unequal_sizes_only_where_its_sections_are_known(kno
         half.mamba_cache.conv[0].normal_()
         half.mamba_cache.temporal.normal_()
     states = [StateType.MAMBA]
-    senders = [describe(attention(), states, half, 2, known) for half in halves]
+    senders = [describe(attention(), states, half, 2, known, at) for at, half in enumerate(halves)]
     result = move(senders, describe(attention(), states, whole, 1, known), states)
     if not known:
         assert result.code == kvferry.Code.MISMATCH and "of 2 ranks" in result.message

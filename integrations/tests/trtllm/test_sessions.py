@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from typing import Any
 
 import kvferry
 import numpy as np
@@ -86,6 +87,19 @@ def test_the_python_that_runs_does_not_grow_with_the_spans(pair):
 
     assert lines_run(30_000) < lines_run(3) + 3_000
     assert all(session.close() for session in sessions)
+
+
+def test_one_request_reaches_helix_ranks_of_which_one_holds_no_block(rank: Any) -> None:
+    prefill, size = rank("prefill", noise(2 * 64)), 64
+    sessions = [prefill.sending(1)]
+    for cp_rank in range(3):
+        decode = rank(f"decode {cp_rank}", zeros(size))
+        prefill.meet(decode)
+        sessions.append(decode.receiving(1))
+        own = prefill.pools[0].reshape(-1, size)[cp_rank::3]
+        lists = [at(block) for block in own], [at(*decode.pools)] * len(own), [size] * len(own)
+        assert prefill.deliver(1, decode.name, *lists)[0] == "SUCCESS"
+        assert np.array_equal(decode.pools[0], own.sum(axis=0))
 
 
 def test_an_empty_buffer_may_have_any_address(pair):

@@ -10,6 +10,7 @@ import multiprocessing
 import pickle
 import tempfile
 import traceback
+import types
 from pathlib import Path
 
 import models
@@ -18,6 +19,7 @@ import safetensors.torch
 import torch
 from vllm import SamplingParams
 from vllm import config as configs
+from vllm.distributed import parallel_state
 from vllm.distributed.kv_transfer import kv_transfer_state
 from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
 from vllm.distributed.kv_transfer.kv_connector.utils import KVOutputAggregator
@@ -128,6 +130,9 @@ class Engine:
         role,
         tp=1,
         pp=1,
+        pcp=1,
+        dcp=1,
+        interleave=1,
         block_size=16,
         kernel_block_size=None,
         blocks=256,
@@ -136,7 +141,6 @@ class Engine:
         prefix_caching=True,
         policy="fail",
         name="model",
-        parallel=None,
         overlapped=False,
         captured=False,
         weights=1.0,
@@ -169,13 +173,17 @@ class Engine:
         # Set afterwards, since vLLM would look for as many devices, or turn it off on a CPU.
         config.scheduler_config.async_scheduling = overlapped
         vars(config.parallel_config).update(
-            tensor_parallel_size=tp, pipeline_parallel_size=pp, **(parallel or {})
+            tensor_parallel_size=tp,
+            pipeline_parallel_size=pp,
+            prefill_context_parallel_size=pcp,
+            decode_context_parallel_size=dcp,
+            cp_kv_cache_interleave_size=interleave,
         )
 
-        places = [(stage, rank) for stage in range(pp) for rank in range(tp)]
+        places = [(stage, rank) for stage in range(pp) for rank in range(pcp * tp)]
         stages = [
             [
-                kind(n * 4 // len(model), rank, tp, **how)
+                kind(n * 4 // len(model), rank % tp, tp, **how)
                 for n, (kind, how) in enumerate(model)
                 if n * pp // len(model) == stage
             ]
@@ -199,6 +207,11 @@ class Engine:
         self.ranks = []
         for number, own in enumerate(stages):
             layers = {layer.name: layer for layer in own}
+            # A DCP group is the PCP ranks of one TP rank, or else neighbours.
+            dcp_rank = number // tp % pcp if dcp == pcp else number % dcp
+            parallel_state._DCP = types.SimpleNamespace(rank_in_group=dcp_rank)
+            for layer in own:
+                layer.shard = dcp_rank % dcp, dcp, interleave
             its = copy.copy(config)
             its.parallel_config = copy.copy(config.parallel_config)
             its.parallel_config.rank = number
@@ -211,8 +224,9 @@ class Engine:
         )
         self.scheduler.connector.set_xfer_handshake_metadata_pp_aware(
             {
-                place: rank.connector.get_handshake_metadata()
-                for place, rank in zip(places, self.ranks, strict=True)
+                (stage, number if dcp > 1 else number % tp): address
+                for (stage, number), rank in zip(places, self.ranks, strict=True)
+                if (address := rank.connector.get_handshake_metadata()) is not None
             }
         )
         self.aggregator = KVOutputAggregator.from_connector(self.scheduler.connector, len(places))

@@ -66,6 +66,15 @@ class Attention:
     chunk: int | None = None
     spec_changes: dict = dataclasses.field(default_factory=dict)
     isa: str = "vec"
+    shard: tuple[int, int, int] = (0, 1, 1)  # The DCP rank, size and interleave.
+
+    def held(self, first: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+        """The tokens of that range that this rank holds, and the place of each among its own."""
+        rank, size, interleave = self.shard
+        tokens = np.arange(end)
+        if self.spec_changes.get("dcp_sharded", True):
+            tokens = tokens[tokens // interleave % size == rank]
+        return tokens[tokens >= first], np.flatnonzero(tokens >= first)
 
     @property
     def name(self):
@@ -106,11 +115,11 @@ class Attention:
         first = max(0, start - self.sliding_window + 1) if self.sliding_window else 0
         if self.chunk:
             first = start - start % self.chunk
-        at = np.arange(first, len(hashes))
-        slots = np.array(blocks)[at // self.block_size] * self.block_size + at % self.block_size
+        at, own = self.held(first, len(hashes))
+        slots = np.array(blocks)[own // self.block_size] * self.block_size + own % self.block_size
         page, row = np.divmod(slots, self.pages.shape[2])
-        wanted = values(hashes[first:], self.number, self.heads, self.pages.shape[3])
-        old = start - first
+        wanted = values(hashes[at], self.number, self.heads, self.pages.shape[3])
+        old = np.count_nonzero(at < start)
         wrong = (self.pages[page[:old], :, row[:old]] != wanted[:old]).any(axis=(1, 2))
         assert not wrong.any(), f"{self.name} has wrong tokens {at[:old][wrong]}"
         self.pages[page[old:], :, row[old:]] = wanted[old:]
@@ -137,8 +146,9 @@ class Indexer(Attention):
 
     def forward(self, hashes, start, blocks):
         size, wanted = self.block_size, values(hashes, self.number + 70, [0], 66)[:, 0]
-        for token, row in enumerate(wanted):
-            page, slot = self.pages[blocks[token // size]].reshape(-1), token % size
+        for token, own in zip(*self.held(0, len(hashes)), strict=True):
+            row = wanted[token]
+            page, slot = self.pages[blocks[own // size]].reshape(-1), own % size
             places = np.r_[slot * 64 : slot * 64 + 64, size * 64 + slot * 2 + np.arange(2)]
             assert token >= start or (page[places] == row).all(), f"{self.name} at {token}"
             page[places] = row
@@ -179,6 +189,7 @@ class Mamba:
     tp_size: int
     kind: str = "MAMBA2"
     groups: int = 4  # With one, every rank holds all of B and C.
+    beside_mla: bool = False  # Its pages are padded to the attention's.
 
     @property
     def norm(self):
@@ -209,7 +220,8 @@ class Mamba:
 
     def cache_config(self, config):
         cache = config.cache_config
-        attention = Attention(0, self.tp_rank, self.tp_size).cache_config(config).spec
+        backend = "TRITON_MLA" if self.beside_mla else Attention.backend
+        attention = Attention(0, self.tp_rank, self.tp_size, backend).cache_config(config).spec
         spec = MambaSpec(
             block_size=cache.block_size
             if cache.enable_prefix_caching

@@ -140,7 +140,6 @@ def test_other_recurrent_state_moves_only_between_equal_ranks(pair):
         (attention(backend="ROCM_AITER_FA"), {}, "attention back end .*AiterFlashAttention"),
         (attention(backend="CPU_ATTN", isa="amx"), {}, "CPU_ATTN's amx layout"),
         (attention(spec_changes={"state_content_bytes": 20}), {}, "packed or compressed"),
-        (models.FULL, {"parallel": {"prefill_context_parallel_size": 2}}, "context parallelism"),
         (attention(backend="B12X"), {}, "packed or compressed"),
         ([(models.Indexer, {"spec_changes": {"head_size": 68}})] * 4, {}, "layout of indexer"),
         (models.FULL, {"streaming": "yes"}, "streaming must be true or false"),
