@@ -12,6 +12,9 @@
 #include "cli/bench/bench.h"
 #include "cli/chaos/chaos.h"
 #include "cli/doctor/doctor.h"
+#include "cli/figures/figures.h"
+#include "cli/plan/plan.h"
+#include "cli/plan/speed.h"
 #include "cli/replay/replay.h"
 #include "cli/support/error.h"
 #include "cli/support/size.h"
@@ -55,9 +58,12 @@ Number ParseNumber(std::string_view text, Number least, Number most) {
       number <= most) {
     return number;
   }
+  const auto spelt = [](Number bound) {
+    return std::is_integral_v<Number> ? Grouped(bound) : Rounded(bound);
+  };
   throw UsageError(Cat(Quoted(text), " is not a ",
                        std::is_integral_v<Number> ? "whole " : "",
-                       "number from ", Grouped(least), " to ", Grouped(most)));
+                       "number from ", spelt(least), " to ", spelt(most)));
 }
 
 template <typename Number, typename Target>
@@ -67,15 +73,16 @@ CLI::Option* AddNumber(CLI::App& app, const std::string& name, Target& target,
       AddFlag(app, name, "N", help, [=, &target](const std::string& text) {
         target = ParseNumber(text, least, most);
       });
-  if constexpr (std::is_arithmetic_v<Target>)
-    flag->default_str(Grouped(target));
+  if constexpr (std::is_integral_v<Target>) flag->default_str(Grouped(target));
+  if constexpr (std::is_floating_point_v<Target>)
+    flag->default_str(Rounded(target));
   return flag;
 }
 
 template <typename Target>
-void AddCount(CLI::App& app, const std::string& name, Target& target,
-              uint32_t most, const std::string& help) {
-  AddNumber<uint32_t>(app, name, target, 1, most, help);
+CLI::Option* AddCount(CLI::App& app, const std::string& name, Target& target,
+                      uint32_t most, const std::string& help) {
+  return AddNumber<uint32_t>(app, name, target, 1, most, help);
 }
 
 template <typename Target>
@@ -120,6 +127,12 @@ void EmptyOldTimeline(const std::string& path) {
   if (head == kHead) std::filesystem::resize_file(path, 0, ignored);
 }
 
+// main looks for it itself, so that a parse error can be JSON too.
+void AddJson(CLI::App& app) {
+  app.add_flag("--json", "Print one JSON object, and nothing else")
+      ->disable_flag_override();
+}
+
 void AddCommon(CLI::App& app, kvferry::Options& options, kvf_memory& memory) {
   AddFlag(app, "--backend", "NAME",
           Cat(Join(kvferry::BackendNames(), ", "),
@@ -148,9 +161,7 @@ void AddCommon(CLI::App& app, kvferry::Options& options, kvf_memory& memory) {
           [&options](const std::string& path) {
             options.emplace_back("trace", path);
           });
-  // main looks for it itself, so that a parse error can be JSON too.
-  app.add_flag("--json", "Print one JSON object, and nothing else")
-      ->disable_flag_override();
+  AddJson(app);
 }
 
 void AddPlacement(CLI::App& app, Placement& placement) {
@@ -166,6 +177,12 @@ void AddPlacement(CLI::App& app, Placement& placement) {
     flag->needs(role)->group("Two hosts");
   }
   role->group("Two hosts");
+}
+
+void AddParallelSizes(CLI::App& app, const std::string& prefix,
+                      Sharding& side) {
+  AddCount(app, prefix + "tp", side.tp, 256, "Tensor-parallel size");
+  AddCount(app, prefix + "pp", side.pp, 256, "Pipeline stages");
 }
 
 void AddShapes(CLI::App& app, ReplayJob& job) {
@@ -184,12 +201,36 @@ void AddShapes(CLI::App& app, ReplayJob& job) {
   for (const auto& [name, side] :
        {std::pair("prefill", &job.prefill), {"decode", &job.decode}}) {
     const std::string prefix = Cat("--", name, "-");
-    AddCount(app, prefix + "tp", side->tp, 256, "Tensor-parallel size");
-    AddCount(app, prefix + "pp", side->pp, 256, "Pipeline stages");
+    AddParallelSizes(app, prefix, *side);
     AddText(app, prefix + "layout", "NAME", side->layout, "Of this side only");
     AddCount(app, prefix + "block-size", side->block_tokens, kLargestBlock,
              "Of this side only");
   }
+}
+
+void AddModel(CLI::App& app, ReplayFlags& flags) {
+  AddText(app, "--model", "MODEL", flags.model,
+          Cat("A Hugging Face config.json, or ", Join(PresetNames(), ", ")))
+      ->required(flags.model.empty());
+  AddText(app, "--dtype", "TYPE", flags.dtype,
+          "The cache's element type, if not the model's: fp8, for example");
+}
+
+// It follows --concurrency, which it replaces.
+void AddRate(CLI::App& app, ScheduleFlags& schedule) {
+  AddNumber(app, "--rate", schedule.rate, 1e-3, 1e7,
+            "Requests a second, which arrive at random times")
+      ->excludes("--concurrency");
+}
+
+void AddTraceTimes(CLI::App& app, ScheduleFlags& schedule) {
+  AddNumber(app, "--speedup", schedule.speedup, 1e-3, 1e7,
+            "Follow the trace's times, so many times as fast")
+      ->excludes("--concurrency", "--rate")
+      ->needs("REQUESTS");
+  AddChoice<double>(app, "--time-unit", schedule.time_unit,
+                    {{"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"ns", 1e-9}},
+                    "Of the trace's times, if they are bare numbers");
 }
 
 std::shared_ptr<ReplayFlags> AddReplayFlags(CLI::App& app,
@@ -197,11 +238,7 @@ std::shared_ptr<ReplayFlags> AddReplayFlags(CLI::App& app,
                                             const std::string& default_cache) {
   auto flags = std::make_shared<ReplayFlags>();
   flags->model = default_model;
-  AddText(app, "--model", "MODEL", flags->model,
-          Cat("A Hugging Face config.json, or ", Join(PresetNames(), ", ")))
-      ->required(default_model.empty());
-  AddText(app, "--dtype", "TYPE", flags->dtype,
-          "The cache's element type, if not the model's: fp8, for example");
+  AddModel(app, *flags);
   AddCount(app, "--requests", flags->requests, 10'000'000,
            "How many requests to move");
   AddCommon(app, flags->job.options, flags->job.memory);
@@ -209,6 +246,10 @@ std::shared_ptr<ReplayFlags> AddReplayFlags(CLI::App& app,
           Cat("Of each side; by default ", default_cache));
   AddCount(app, "--concurrency", flags->job.concurrency, 4096,
            "Requests under way at once");
+  AddRate(app, flags->schedule);
+  app.add_flag("--compressible", flags->job.compressible,
+               "Fill the caches with values like a model's, not with noise");
+  AddText(app, "--html", "FILE", flags->html, "Write a report with plots");
   AddSeed(app, flags->job.seed);
   AddShapes(app, flags->job);
   AddPlacement(app, flags->placement);
@@ -241,7 +282,82 @@ Command DefineReplay(CLI::App& app) {
       "A trace in JSON lines or CSV, or the gzip of one; - is standard input")
       ->required();
   AddTraceOptions(app, flags->reading);
+  AddTraceTimes(app, flags->schedule);
+  app.get_option("--time-unit")->needs("--speedup");
   return [flags] { return Replay(*flags); };
+}
+
+void AddNetwork(CLI::App& app, Network& network) {
+  AddFlag(app, "--link", "SPEED", "Of one link, such as 100Gbit/s or 12.5GB/s",
+          [&network](const std::string& text) {
+            network.link_speed = ParseSpeed(text);
+          })
+      ->required();
+  AddCount(app, "--ranks-per-link", network.ranks_per_link, 256,
+           "Ranks that share a link; by default all those of a side")
+      ->default_str("");
+  AddNumber(app, "--link-efficiency", network.efficiency, 0.01, 1.0,
+            "The share of a link's speed that is left after packet headers");
+  AddNumber(app, "--unevenness", network.unevenness, 0.0, 3.0,
+            "How unequally pairs of ranks share a link; 0 is equally");
+  AddFlag(app, "--round-trip-ms", "N", "The network's round-trip time",
+          [&network](const std::string& text) {
+            network.round_trip_seconds = ParseNumber(text, 0.0, 1e4) / 1e3;
+          })
+      ->default_str(Rounded(network.round_trip_seconds * 1e3));
+  AddFlag(app, "--rank-speed", "SPEED",
+          "The most that one rank can copy; by default no limit",
+          [&network](const std::string& text) {
+            network.rank_speed = ParseSpeed(text);
+          });
+}
+
+void AddRankSettings(CLI::App& app, RankSettings& ranks) {
+  app.add_flag(
+      "--gpu", ranks.gpu,
+      "The ranks set cuda_device, which has larger chunks and windows");
+  AddFlag(app, "--chunk-size", "SIZE",
+          "The option chunk_size, if not its default",
+          [&ranks](const std::string& text) {
+            ranks.chunk_size = ParseSize(text);
+            if (ranks.chunk_size < 256 || ranks.chunk_size > kGiB)
+              throw UsageError(
+                  Cat(Quoted(text), " is not from 256 bytes to 1 GiB"));
+          });
+  AddNumber<uint32_t>(
+      app, "--rdma-ports", ranks.rdma_ports, 0, 16,
+      "RDMA ports that each rank opens, for which it locks more memory");
+  AddCount(app, "--peer-groups", ranks.peer_groups, 4096,
+           "Servers of the other side that a rank works with at once");
+}
+
+Command DefinePlan(CLI::App& app) {
+  auto flags = std::make_shared<PlanFlags>();
+  ReplayFlags& load = flags->load;
+  AddModel(app, load);
+  AddText(app, "REQUESTS", "FILE", load.trace, "A trace, as for replay");
+  AddCount(app, "--tokens", load.tokens, UINT32_MAX,
+           "Of each request, without a trace")
+      ->excludes("REQUESTS");
+  AddCount(app, "--requests", load.requests, 10'000'000,
+           "How many requests to simulate");
+  AddCount(app, "--concurrency", flags->concurrency, 4096,
+           "Requests that are always under way, as in replay");
+  AddRate(app, load.schedule);
+  AddTraceTimes(app, load.schedule);
+  AddTraceOptions(app, load.reading);
+  for (const char* name : {"--prefix-cache", "--length-column", "--time-unit"})
+    app.get_option(name)->needs("REQUESTS");
+  AddParallelSizes(app, "--prefill-", load.job.prefill);
+  AddParallelSizes(app, "--decode-", load.job.decode);
+  AddNetwork(app, flags->network);
+  AddNumber(app, "--compression-ratio", flags->compression_ratio, 1.0, 100.0,
+            "By default the usual one for the element type");
+  AddRankSettings(app, flags->ranks);
+  AddNumber<uint64_t>(app, "--seed", load.job.seed, 0, UINT64_MAX,
+                      "Seed of the random times of arrival");
+  AddJson(app);
+  return [flags] { return Plan(*flags); };
 }
 
 Command DefineBench(CLI::App& app) {
@@ -330,6 +446,8 @@ constexpr Definition kCommands[] = {
     {"demo", "Move a KV cache between processes, and check every byte",
      DefineDemo},
     {"replay", "Move the KV cache of each request in a trace", DefineReplay},
+    {"plan", "Work out the bandwidth, memory and time that a load needs",
+     DefinePlan},
     {"bench", "Time writes of shuffled spans", DefineBench},
     {"chaos", "Break processes and links under load, and check the promises",
      DefineChaos},
@@ -364,9 +482,9 @@ Command ParseCommandLine(int argc, char** argv) {
   const CLI::App& chosen = *app.get_subcommands().front();
   // On one host, the side that connects adds to the other's timeline.
   const CLI::Option* connect = chosen.get_option_no_throw("--connect");
-  if (connect == nullptr || connect->empty()) {
-    for (const std::string& path : chosen.get_option("--trace")->results())
-      EmptyOldTimeline(path);
+  const CLI::Option* trace = chosen.get_option_no_throw("--trace");
+  if (trace != nullptr && (connect == nullptr || connect->empty())) {
+    for (const std::string& path : trace->results()) EmptyOldTimeline(path);
   }
   return commands.at(chosen.get_name());
 }

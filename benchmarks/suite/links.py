@@ -15,7 +15,7 @@ _LINKS = ("link1", "link2", "link3")
 _JOB = "demo --json --model qwen2.5-0.5b --tokens 8000 --requests 4 -o insecure=on"
 
 
-class _Pair:
+class Pair:
     def __init__(self, stack: contextlib.ExitStack, run: Runner) -> None:
         self._program = run.binaries / "cli/kvferry"
         self.prefill, self.decode = Host(stack), Host(stack)
@@ -37,6 +37,16 @@ class _Pair:
             shaper = f"tbf rate {rate}mbit burst 256kb latency 50ms"
             self.prefill.run(f"tc qdisc replace dev {link} root {shaper}")
 
+    def shape_first_link(self, megabits: int) -> None:
+        """With a small burst, since a large one would let much of a short request through free."""
+        shaper = f"tbf rate {megabits}mbit burst 96kb latency 50ms"
+        self.prefill.run(f"tc qdisc replace dev {_LINKS[0]} root {shaper}")
+
+    def run_on_first_link(
+        self, job: str, prefill_flags: str, decode_flags: str
+    ) -> dict[str, float]:
+        return self._run(f"{job} -o devices={_LINKS[0]}", prefill_flags, decode_flags)
+
     def move(
         self,
         backend: str,
@@ -44,14 +54,29 @@ class _Pair:
         fault: Callable[[], object] | None = None,
         flags: str = "",
     ) -> dict[str, float]:
-        job = f"{self._program} {_JOB} --backend {backend} -o devices={','.join(links)} {flags}"
-        before = self.prefill.bytes_sent(links[0])
+        job = f"{_JOB} --backend {backend} -o devices={','.join(links)} {flags}"
+        return self._run(job, fault=fault)
+
+    def _run(
+        self,
+        job: str,
+        prefill_flags: str = "",
+        decode_flags: str = "",
+        fault: Callable[[], object] | None = None,
+    ) -> dict[str, float]:
+        """Runs a job on both hosts. The fault comes once 20 MiB have crossed the first link."""
+        job = f"{self._program} {job}"
+        before = self.prefill.bytes_sent(_LINKS[0])
         with (
-            self.prefill.start(f"{job} --role prefill --listen 198.18.0.1:5555") as prefill,
-            self.decode.start(f"{job} --role decode --connect 198.18.0.1:5555") as decode,
+            self.prefill.start(
+                f"{job} {prefill_flags} --role prefill --listen 198.18.0.1:5555"
+            ) as prefill,
+            self.decode.start(
+                f"{job} {decode_flags} --role decode --connect 198.18.0.1:5555"
+            ) as decode,
         ):
             while fault and decode.poll() is None:
-                if self.prefill.bytes_sent(links[0]) > before + (20 << 20):
+                if self.prefill.bytes_sent(_LINKS[0]) > before + (20 << 20):
                     fault()
                     break
                 time.sleep(0.02)
@@ -71,7 +96,7 @@ class _Pair:
             raise RunError("this kernel cannot reset a connection (CONFIG_INET_DIAG_DESTROY)")
 
 
-def _measure(pair: _Pair, backend: str, rounds: int) -> Iterator[Row]:
+def _measure(pair: Pair, backend: str, rounds: int) -> Iterator[Row]:
     rates: dict[str, list[float]] = {"one": [], "equal": [], "unequal": []}
     for _ in range(rounds):
         pair.shape((1000, 1000, 1000))
@@ -98,7 +123,7 @@ def _measure(pair: _Pair, backend: str, rounds: int) -> Iterator[Row]:
 def links(run: Runner) -> Iterator[Row]:
     """Rails over three shaped links between network namespaces; it needs root"""
     with contextlib.ExitStack() as stack:
-        pair = _Pair(stack, run)
+        pair = Pair(stack, run)
         for backend in run.backends:
             if backend != "shm":
                 yield from _measure(pair, backend, run.rounds)
@@ -107,7 +132,7 @@ def links(run: Runner) -> Iterator[Row]:
 def encrypted_link(run: Runner) -> Iterator[Row]:
     """Encryption on a link shaped to 5 Gbit/s between network namespaces; it needs root"""
     with contextlib.ExitStack() as stack:
-        pair = _Pair(stack, run)
+        pair = Pair(stack, run)
         pair.shape((5000, 5000, 5000))
         rates: dict[str, list[float]] = {"off": [], "on": []}
         for _ in range(run.rounds):

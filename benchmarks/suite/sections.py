@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from .links import encrypted_link, links
 from .rows import Row
 from .runner import Runner, json_lines, once
+from .sizing import sizing
 
 MIB = 1 << 20
 LIBRARY_BACKENDS = ("ucx", "ofi")
@@ -281,6 +282,7 @@ SECTIONS: dict[str, Section] = {
         frozen,
         links,
         encrypted_link,
+        sizing,
         sessions,
         idle,
         scale,

@@ -6,9 +6,7 @@
 namespace kvf::cli::html {
 namespace {
 
-constexpr std::string_view kHead = R"(<!DOCTYPE html>
-<html lang="en">
-<meta charset="utf-8">
+constexpr std::string_view kHead = R"(<meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <style>
@@ -28,13 +26,12 @@ p { margin: .25rem 0; color: var(--soft) }
 table { border-collapse: collapse; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: .25rem .75rem .25rem 0; border-bottom: 1px solid var(--rule) }
 td:last-child { overflow-wrap: anywhere }
-figure { margin: 1.25rem 1.75rem 3.25rem 4.5rem }
+figure { margin: 1.25rem 1.75rem 4.5rem 4.5rem }
 figure > svg { display: block; width: 100%; height: 14rem }
 svg { overflow: visible } text { font-size: 12px; fill: var(--soft) }
 line { stroke: var(--rule) } circle { fill: var(--data); fill-opacity: .7 }
 polyline { fill: none; stroke: var(--data); stroke-width: 2; vector-effect: non-scaling-stroke }
-.level line { stroke: var(--second); stroke-dasharray: 5 4 }
-.level text { fill: var(--second); stroke: var(--page); stroke-width: 4; paint-order: stroke }
+.level line { stroke: var(--second); stroke-width: 2; stroke-dasharray: 6 4 }
 circle.bad { fill: none; stroke: var(--bad); stroke-width: 2 }
 .bars { display: grid; grid-template-columns: auto 1fr auto; gap: .3rem .75rem; align-items: center; margin: .75rem 0 }
 .bars > b { grid-column: 1 / -1; margin-top: .5rem }
@@ -67,8 +64,8 @@ std::string Table(const std::vector<std::vector<std::string>>& rows) {
 }
 
 std::string Page(std::string_view title, std::string_view body) {
-  return Cat(kHead, "<title>", Escaped(title), "</title>\n<h1>", Escaped(title),
-             "</h1>\n", body, "</html>\n");
+  return Cat(kFirstLines, kHead, "<title>", Escaped(title), "</title>\n<h1>",
+             Escaped(title), "</h1>\n", body, "</html>\n");
 }
 
 }  // namespace kvf::cli::html

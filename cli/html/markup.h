@@ -7,6 +7,10 @@
 
 namespace kvf::cli::html {
 
+// Every page begins so.
+inline constexpr std::string_view kFirstLines =
+    "<!DOCTYPE html>\n<html lang=\"en\" data-generator=\"kvferry\">\n";
+
 // Makes any text safe between tags, and in a quoted attribute.
 std::string Escaped(std::string_view text);
 

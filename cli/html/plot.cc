@@ -71,12 +71,9 @@ void Plot::AddLine(const std::vector<Point>& points) {
   marks_ += "\"/></svg>\n";
 }
 
-void Plot::AddLevel(double y, std::string_view label, bool label_on_left) {
-  const double down = 100 - y_.Percent(y);
-  marks_ += Cat("<g class=\"level\">", LineAcross(down),
-                label_on_left ? Text({0, down}, 6, -6, "start", label)
-                              : Text({100, down}, 0, -6, "end", label),
-                "</g>\n");
+void Plot::AddLevel(double y) {
+  marks_ +=
+      Cat("<g class=\"level\">", LineAcross(100 - y_.Percent(y)), "</g>\n");
 }
 
 std::string Plot::Markup(std::string_view description,

@@ -44,8 +44,8 @@ class Plot {
   // the size of the page.
   void AddDot(Point point, std::string_view tooltip, bool bad);
   void AddLine(const std::vector<Point>& points);
-  // A dashed line across the plot, with its label at one end.
-  void AddLevel(double y, std::string_view label, bool label_on_left);
+  // A dashed line across the plot.
+  void AddLevel(double y);
 
   std::string Markup(std::string_view description,
                      std::string_view x_title) const;

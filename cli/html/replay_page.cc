@@ -95,16 +95,15 @@ std::string LatencyOverTime(const Requests& requests,
             FormatSeconds(request.seconds)),
         !request.ok());
   }
-  for (const int percent : {50, 99}) {
-    if (latencies.empty()) break;
-    const double level = Percentile(latencies, percent);
-    plot.AddLevel(level, Cat("p", percent, " ", FormatSeconds(level)),
-                  percent == 50);
+  if (!latencies.empty()) {
+    plot.AddLevel(Percentile(latencies, 50));
+    plot.AddLevel(Percentile(latencies, 99));
   }
   return Section(
       "Latency",
       Cat("Each dot is a request, timed from its arrival until its slowest "
           "decode rank had an outcome.",
+          latencies.empty() ? "" : " The dashed lines are the p50 and the p99.",
           latencies.size() < requests.size() ? " A red ring is one that failed."
                                              : ""),
       plot.Markup("The latency of each request", "When the request arrived"));
@@ -143,13 +142,13 @@ std::string GoodputOverTime(const Requests& requests, double seconds) {
   }
   Plot plot({seconds, FormatSeconds}, {std::ranges::max(rates), FormatGoodput});
   plot.AddLine(points);
-  const double mean = MeanGoodput(requests, seconds);
-  plot.AddLevel(mean, "mean " + FormatGoodput(mean), false);
-  return Section("Goodput",
-                 "Goodput is the rate at which bytes of cache arrived intact. "
-                 "Each request's bytes are spread evenly over "
-                 "its latency, so a short peak can lie above the link's speed.",
-                 plot.Markup("Goodput over time", "Time spent transferring"));
+  plot.AddLevel(MeanGoodput(requests, seconds));
+  return Section(
+      "Goodput",
+      "Goodput is the rate at which bytes of cache arrived intact, and the "
+      "dashed line is its mean. Each request's bytes are spread evenly over "
+      "its latency, so a short peak can lie above the link's speed.",
+      plot.Markup("Goodput over time", "Time spent transferring"));
 }
 
 struct Stage {

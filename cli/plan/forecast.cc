@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "cli/plan/queueing.h"
@@ -15,6 +16,8 @@ namespace {
 
 // More would take minutes to simulate.
 constexpr uint64_t kMostChunks = 1'000'000'000;
+constexpr double kStepsWorthRepeating = 2e6;
+constexpr double kMostRuns = 31;
 
 struct Totals {
   double bytes = 0;
@@ -57,6 +60,33 @@ double ScheduleSeconds(const std::vector<double>& arrivals) {
   return (arrivals.back() - arrivals.front()) * count / (count - 1);
 }
 
+// The times, and the end of the last request. In a short load they depend on
+// which pairs happen to be slow, so each is the median of several simulations.
+std::pair<TransferTimes, double> TypicalRun(const Traffic& traffic,
+                                            const Network& network,
+                                            const Demand& demand,
+                                            const Staging& staging,
+                                            const Totals& totals) {
+  const double steps =
+      static_cast<double>(traffic.requests * traffic.decode_ranks) +
+      totals.bytes / static_cast<double>(staging.chunk_size);
+  const auto runs = static_cast<uint64_t>(
+      std::clamp(kStepsWorthRepeating / steps, 1.0, kMostRuns));
+  std::vector<double> p50s;
+  std::vector<double> p99s;
+  std::vector<double> longest;
+  std::vector<double> ends;
+  for (uint64_t seed = 0; seed < runs; ++seed) {
+    const Timeline timeline = Simulate(traffic, network, demand, staging, seed);
+    p50s.push_back(Percentile(timeline.seconds, 50));
+    p99s.push_back(Percentile(timeline.seconds, 99));
+    longest.push_back(std::ranges::max(timeline.seconds));
+    ends.push_back(timeline.end);
+  }
+  return {{Percentile(p50s, 50), Percentile(p99s, 50), Percentile(longest, 50)},
+          Percentile(ends, 50)};
+}
+
 Outlook Foresee(const Traffic& traffic, const Network& network,
                 const Staging& staging, const Totals& totals, bool compressed) {
   const Demand demand(traffic, network, compressed);
@@ -65,10 +95,10 @@ Outlook Foresee(const Traffic& traffic, const Network& network,
   double seconds = ScheduleSeconds(traffic.arrivals);
   std::optional<TransferTimes> times;
   if (seconds == 0 || busy < seconds) {
-    const Timeline timeline = Simulate(traffic, network, demand, staging);
-    times = {Percentile(timeline.seconds, 50), Percentile(timeline.seconds, 99),
-             std::ranges::max(timeline.seconds)};
-    if (seconds == 0) seconds = timeline.end;
+    const auto [typical, end] =
+        TypicalRun(traffic, network, demand, staging, totals);
+    times = typical;
+    if (seconds == 0) seconds = end;
   }
   const auto requests = static_cast<double>(traffic.requests);
   return {.mean_wire_bytes =

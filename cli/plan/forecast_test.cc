@@ -47,7 +47,7 @@ Traffic AtRandom(double per_second, uint64_t chunks, size_t requests = 20'000) {
 std::vector<double> Times(const Traffic& traffic,
                           const Network& network = kChunkASecond) {
   return Simulate(traffic, network, Demand(traffic, network, false),
-                  SizeStaging({}))
+                  SizeStaging({}), 1)
       .seconds;
 }
 
@@ -99,6 +99,18 @@ TEST(Queueing, TheSideWithFewerLinksSetsTheTime) {
   EXPECT_NEAR(Times(Uniform(1, 5, 2, 4))[0], 40, 1e-6);
   EXPECT_NEAR(Times(Uniform(1, 5, 2, 4), own_links)[0], 20, 1e-6);
   EXPECT_NEAR(Times(Uniform(1, 5, 4, 2), own_links)[0], 20, 1e-6);
+}
+
+TEST(Queueing, UnequalSharesDelayRequestsButWasteNoBandwidth) {
+  Traffic traffic = Uniform(2000, 5, 2, 2);
+  traffic.arrivals = RandomArrivals(traffic.requests, 0.7 / 20, 1);
+  Network fair = kChunkASecond;
+  fair.unevenness = 0;
+  const std::vector<double> equal = Times(traffic, fair);
+  const std::vector<double> unequal = Times(traffic);
+  EXPECT_GT(Mean(unequal), 1.1 * Mean(equal));
+  traffic.arrivals.assign(traffic.requests, 0);
+  EXPECT_NEAR(std::ranges::max(Times(traffic)), 2000 * 20, 1e-3);
 }
 
 TEST(Queueing, ARequestWithNothingToMoveEndsAtOnce) {

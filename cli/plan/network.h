@@ -19,6 +19,10 @@ struct Network {
   // Neighbouring ranks share a link. By default a whole side does.
   uint32_t ranks_per_link = UINT32_MAX;
   double round_trip_seconds = 1e-4;
+  // TCP connections do not share a link equally, and a request waits for its
+  // slowest. Each time that a pair of ranks becomes busy it gets a random
+  // weight, whose logarithm has this standard deviation.
+  double unevenness = 0.75;
   // The most that one rank can copy to or from staging, if that is known.
   std::optional<double> rank_speed;
 

@@ -9,6 +9,7 @@
 #include <map>
 #include <optional>
 #include <queue>
+#include <random>
 #include <tuple>
 #include <utility>
 
@@ -27,6 +28,8 @@ class Pair {
       : staging_(staging), resource_(resource) {}
 
   size_t resource() const { return resource_; }
+  double weight() const { return weight_; }
+  void set_weight(double weight) { weight_ = weight; }
   bool idle() const { return chunks_.empty(); }
   double next_chunk_seconds() const { return chunks_.front().seconds; }
 
@@ -97,6 +100,7 @@ class Pair {
 
   const Staging& staging_;
   size_t resource_;
+  double weight_ = 1;
   std::array<size_t, 2> free_slots_ = kSlots;
   std::array<std::deque<Flow>, 2> waiting_;
   std::list<Flow> admitted_;
@@ -104,24 +108,27 @@ class Pair {
   uint64_t last_turn_ = 0;
 };
 
-// Serves one chunk of each busy pair at the same time, at equal speeds.
+// Serves one chunk of each busy pair at the same time, at speeds in
+// proportion to their weights.
 class SharedResource {
  public:
   double next_landing() const {
     if (due_.empty()) return INFINITY;
-    return now_ + std::max(0.0, due_.top().served - served_) *
-                      static_cast<double>(due_.size());
+    return now_ + std::max(0.0, due_.top().served - served_) * weights_;
   }
 
   void Begin(Pair& pair, double now) {
     Advance(now);
-    due_.push({served_ + pair.next_chunk_seconds(), ++begun_, &pair});
+    weights_ += pair.weight();
+    due_.push(
+        {served_ + pair.next_chunk_seconds() / pair.weight(), ++begun_, &pair});
   }
 
   Pair& Land(double now) {
     Advance(now);
     Pair& pair = *due_.top().pair;
     due_.pop();
+    weights_ = due_.empty() ? 0 : weights_ - pair.weight();
     return pair;
   }
 
@@ -137,13 +144,14 @@ class SharedResource {
   };
 
   void Advance(double now) {
-    if (!due_.empty())
-      served_ += (now - now_) / static_cast<double>(due_.size());
+    if (!due_.empty()) served_ += (now - now_) / weights_;
     now_ = now;
   }
 
   double now_ = 0;
-  // The service that a pair would have had, if it had always been busy.
+  double weights_ = 0;
+  // The service that a pair of weight 1 would have had, if it had always been
+  // busy.
   double served_ = 0;
   uint64_t begun_ = 0;
   std::priority_queue<Due, std::vector<Due>, std::greater<>> due_;
@@ -152,11 +160,13 @@ class SharedResource {
 class Simulation {
  public:
   Simulation(const Traffic& traffic, const Network& network,
-             const Demand& demand, const Staging& staging)
+             const Demand& demand, const Staging& staging, uint64_t seed)
       : traffic_(traffic),
         demand_(demand),
         staging_(staging),
         delay_(kRoundTripsOfASession * network.round_trip_seconds),
+        unevenness_(network.unevenness),
+        random_(seed),
         arrivals_(traffic.arrivals),
         writes_left_(traffic.requests),
         timeline_{std::vector<double>(traffic.requests)} {
@@ -194,7 +204,12 @@ class Simulation {
                        .first->second;
       const bool was_idle = pair.idle();
       pair.Add(request, write.bytes, demand_.SecondsOn(pair.resource(), write));
-      if (was_idle) resources_[pair.resource()].Begin(pair, now);
+      if (was_idle) {
+        // A rank's own copying serves its peers in turn.
+        if (demand_.IsLink(pair.resource()))
+          pair.set_weight(std::exp(unevenness_ * normal_(random_)));
+        resources_[pair.resource()].Begin(pair, now);
+      }
       ++writes_left_[request];
     }
     if (writes_left_[request] == 0) Finish(request, now);
@@ -219,6 +234,9 @@ class Simulation {
   const Demand& demand_;
   const Staging& staging_;
   const double delay_;
+  const double unevenness_;
+  std::mt19937_64 random_;
+  std::normal_distribution<double> normal_;
   std::vector<double> arrivals_;
   std::vector<uint32_t> writes_left_;
   std::map<std::pair<uint32_t, uint32_t>, Pair> pairs_;
@@ -229,8 +247,8 @@ class Simulation {
 }  // namespace
 
 Timeline Simulate(const Traffic& traffic, const Network& network,
-                  const Demand& demand, const Staging& staging) {
-  return Simulation(traffic, network, demand, staging).Run();
+                  const Demand& demand, const Staging& staging, uint64_t seed) {
+  return Simulation(traffic, network, demand, staging, seed).Run();
 }
 
 }  // namespace kvf::cli

@@ -1,6 +1,7 @@
 #ifndef KVFERRY_CLI_PLAN_QUEUEING_H_
 #define KVFERRY_CLI_PLAN_QUEUEING_H_
 
+#include <cstdint>
 #include <vector>
 
 #include "cli/plan/network.h"
@@ -17,10 +18,10 @@ struct Timeline {
 };
 
 // Plays the traffic through a model of the library's flow control, chunk by
-// chunk. The pairs of ranks that have the same bottleneck share it equally, and
-// each pair's chunks cross in the order in which they were credited.
+// chunk. The pairs of ranks that have the same bottleneck share it by weight,
+// and each pair's chunks cross in the order in which they were credited.
 Timeline Simulate(const Traffic& traffic, const Network& network,
-                  const Demand& demand, const Staging& staging);
+                  const Demand& demand, const Staging& staging, uint64_t seed);
 
 }  // namespace kvf::cli
 

@@ -85,14 +85,21 @@ std::string ReplayJob::NameOf(size_t request) const {
   return line != 0 ? Cat("line ", line) : Cat("request ", request + 1);
 }
 
+void CheckRanks(const ReplayJob& job) {
+  for (const Sharding* side : {&job.prefill, &job.decode}) {
+    if (side->ranks() <= kMostRanksOfASide) continue;
+    const char* name = side == &job.prefill ? "prefill" : "decode";
+    throw UsageError(
+        Cat("--", name, "-tp times --", name, "-pp is ", side->ranks(),
+            " ranks, and the fixed limit of a side is ", kMostRanksOfASide));
+  }
+}
+
 void CheckFeasible(const ReplayJob& job, const Placement& placement,
                    uint64_t available_memory) {
+  CheckRanks(job);
   const std::array sides = {&job.prefill, &job.decode};
   for (const Sharding* side : sides) {
-    if (side->ranks() > kMostRanksOfASide) {
-      throw UsageError(Cat("a side can have ", kMostRanksOfASide,
-                           " ranks, and TP x PP is ", side->ranks()));
-    }
     side->CheckStages(job.model);
     for (const CacheGroup& group : job.model.groups) {
       [[maybe_unused]] const Layout buildable(group, *side, 0, 1);

@@ -9,6 +9,7 @@
 
 #include "cli/process/hub.h"
 #include "cli/process/team.h"
+#include "cli/replay/request_result.h"
 #include "cli/workload/model.h"
 #include "cli/workload/sharding.h"
 #include "kvferry.hpp"
@@ -30,6 +31,12 @@ struct ReplayJob {
   // Of each side, with every head counted once.
   uint64_t cache_size = 0;
   uint32_t concurrency = 4;
+  // When each request arrives, in seconds. These replace `concurrency`.
+  std::vector<double> arrivals;
+  // Whether the caches hold normally distributed values rather than noise.
+  bool compressible = false;
+  // Whether the outcome lists every request.
+  bool keeps_results = false;
   uint64_t seed = 1;
   kvferry::Options options;
   kvf_memory memory{};
@@ -45,8 +52,9 @@ struct ReplayJob {
 
   static auto Fields(auto& self) {
     return std::tie(self.model, self.prefill, self.decode, self.requests,
-                    self.cache_size, self.concurrency, self.seed, self.options,
-                    self.memory);
+                    self.cache_size, self.concurrency, self.arrivals,
+                    self.compressible, self.keeps_results, self.seed,
+                    self.options, self.memory);
   }
 };
 
@@ -59,20 +67,25 @@ struct ReplayOutcome {
   uint64_t bytes_verified = 0;
   uint64_t wire_bytes = 0;
   uint64_t message_bytes = 0;
+  uint64_t batches = 0;
   double transfer_seconds = 0;
   double p50_seconds = 0;
   double p99_seconds = 0;
   std::string transport;
   // Of the first few requests that failed.
   std::vector<std::string> failures;
+  std::vector<RequestResult> results;
 
   static auto Fields(auto& self) {
     return std::tie(self.failed, self.tokens, self.prefix_tokens, self.bytes,
                     self.bytes_verified, self.wire_bytes, self.message_bytes,
                     self.transfer_seconds, self.p50_seconds, self.p99_seconds,
-                    self.transport, self.failures);
+                    self.transport, self.failures, self.batches, self.results);
   }
 };
+
+// Throws UsageError if a side has too many ranks.
+void CheckRanks(const ReplayJob& job);
 
 // Throws UsageError for a shape that cannot be built, or for the first request
 // that is too large for the cache or for the memory of the sides placed here.

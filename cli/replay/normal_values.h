@@ -1,27 +1,16 @@
 #ifndef KVFERRY_CLI_REPLAY_NORMAL_VALUES_H_
 #define KVFERRY_CLI_REPLAY_NORMAL_VALUES_H_
 
-#include <cstdint>
-#include <span>
-#include <string>
+#include "cli/workload/group_pages.h"
+#include "cli/workload/model.h"
 
-#include "kvferry.h"
-
-// A replay's patterns are noise, which does not compress. These functions turn
-// them, element by element, into normally distributed values, which compress
-// much as a model's do. The group must be in host memory. One that is not of a
-// floating-point type stays noise.
 namespace kvf::cli {
 
-void MakeNormal(const kvf_group& group, std::span<const int64_t> blocks);
-
-std::string CopyOfBlocks(const kvf_group& group,
-                         std::span<const int64_t> blocks);
-
-// Whether each element of `copy` is the one that the blocks hold now, or is
-// what MakeNormal would make of that.
-bool IsNormalFormOf(const std::string& copy, const kvf_group& group,
-                    std::span<const int64_t> blocks);
+// A pattern is noise, which does not compress. This turns it, element by
+// element, into normally distributed values, which compress much as a model's
+// do. It is empty for a type that is not one of the library's floating-point
+// ones.
+Recode NormalValues(const ElementType& type);
 
 }  // namespace kvf::cli
 

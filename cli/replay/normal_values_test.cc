@@ -1,8 +1,7 @@
 #include "cli/replay/normal_values.h"
 
-#include <array>
 #include <bit>
-#include <random>
+#include <numeric>
 #include <vector>
 
 #include "gtest/gtest.h"
@@ -10,67 +9,33 @@
 namespace kvf::cli {
 namespace {
 
-class NormalValues : public testing::Test {
- protected:
-  static constexpr size_t kPage = 4096;
-  static constexpr std::array<int64_t, 3> kExtents = {2, 3, kPage};
-  static constexpr std::array<int64_t, 3> kStrides = {6 * kPage, 2 * kPage, 2};
-  static constexpr std::array<int64_t, 1> kBlocks = {1};
-
-  NormalValues() : elements_(6 * kPage) {
-    tensor_.data = elements_.data();
-    tensor_.axes = "kv block dim";
-    tensor_.axis_count = kExtents.size();
-    tensor_.extents = kExtents.data();
-    tensor_.strides = kStrides.data();
-    group_.element_type = "bfloat16";
-    group_.element_size = 2;
-    group_.tensors = &tensor_;
-    group_.tensor_count = 1;
-    FillWithNoise(1);
-  }
-
-  void FillWithNoise(uint32_t seed) {
-    std::mt19937 random(seed);
-    for (uint16_t& element : elements_) element = random();
-  }
-
-  std::vector<uint16_t> elements_;
-  kvf_tensor tensor_{};
-  kvf_group group_{};
-};
-
-TEST_F(NormalValues, HaveUnitVarianceAndStayInTheirBlocks) {
-  const std::vector<uint16_t> noise = elements_;
-  MakeNormal(group_, kBlocks);
+TEST(NormalValues, HaveUnitVariance) {
+  std::vector<uint16_t> elements(1 << 16);
+  std::iota(elements.begin(), elements.end(), 0);
+  NormalValues({"bfloat16", 2})(std::as_writable_bytes(std::span(elements)));
   double sum = 0;
   double squares = 0;
-  for (size_t i = 0; i < elements_.size(); ++i) {
-    if (i / kPage % 3 != 1) {
-      ASSERT_EQ(elements_[i], noise[i]);
-      continue;
-    }
-    const double value = std::bit_cast<float>(uint32_t{elements_[i]} << 16);
+  for (const uint32_t element : elements) {
+    const double value = std::bit_cast<float>(element << 16);
     sum += value;
     squares += value * value;
   }
-  EXPECT_NEAR(sum / (2 * kPage), 0, 0.05);
-  EXPECT_NEAR(squares / (2 * kPage), 1, 0.1);
+  EXPECT_NEAR(sum / 65536, 0, 0.02);
+  EXPECT_NEAR(squares / 65536, 1, 0.03);
 }
 
-TEST_F(NormalValues, AreVerifiedToTheLastByte) {
-  for (const char* type : {"bfloat16", "float16", "int16"}) {
-    group_.element_type = type;
-    FillWithNoise(1);
-    MakeNormal(group_, kBlocks);
-    std::string received = CopyOfBlocks(group_, kBlocks);
-    FillWithNoise(2);
-    EXPECT_FALSE(IsNormalFormOf(received, group_, kBlocks)) << type;
-    FillWithNoise(1);
-    EXPECT_TRUE(IsNormalFormOf(received, group_, kBlocks)) << type;
-    received.back() ^= 1;
-    EXPECT_FALSE(IsNormalFormOf(received, group_, kBlocks)) << type;
-  }
+TEST(NormalValues, AreVerifiedToTheLastByte) {
+  const CacheGroup group = Model("small", 1, 2, 16).groups[0];
+  const Recode normal = NormalValues(group.shape.element);
+  GroupPages pages(group, {}, 0, 1, {});
+  const std::vector<int64_t> blocks = {0};
+  pages.Fill({blocks}, {0, 16}, Pattern(1), normal);
+  EXPECT_EQ(pages.Check({blocks}, {0, 16}, Pattern(1), normal).right_bytes,
+            2048U);
+  EXPECT_EQ(pages.Check({blocks}, {0, 16}, Pattern(2), normal).right_bytes, 0U);
+  EXPECT_EQ(pages.Check({blocks}, {0, 16}, Pattern(1)).right_bytes, 0U);
+  static_cast<char*>(pages.description().tensors[0].data)[2047] ^= 1;
+  EXPECT_FALSE(pages.Check({blocks}, {0, 16}, Pattern(1), normal).ok());
 }
 
 }  // namespace

@@ -1,12 +1,14 @@
 // Requests go in batches of as many as fit the caches. All ranks fill, then all
 // transfer, then all verify, so only the transfer runs while the clock does.
 #include <algorithm>
+#include <optional>
 #include <set>
 #include <stdexcept>
 #include <unordered_map>
 #include <utility>
 
 #include "cli/replay/job.h"
+#include "cli/replay/normal_values.h"
 #include "cli/replay/progress.h"
 #include "cli/support/measure.h"
 #include "cli/support/text.h"
@@ -29,10 +31,13 @@ struct Observation {
   uint64_t bytes = 0;
   uint64_t wire_bytes = 0;
   uint64_t bytes_verified = 0;
+  double began = 0;  // Since its batch did.
+  kvferry::Result::Seconds stages{};
 
   static auto Fields(auto& self) {
     return std::tie(self.failure, self.transport, self.seconds, self.bytes,
-                    self.wire_bytes, self.bytes_verified);
+                    self.wire_bytes, self.bytes_verified, self.began,
+                    self.stages);
   }
 };
 
@@ -52,6 +57,7 @@ struct Share {
   Range moved;
   Pattern contents;
   Pattern guard;
+  const Recode* recode;
 
   // The slots of its blocks that the transfer must leave alone.
   std::array<Range, 2> Guarded() const {
@@ -93,6 +99,10 @@ class Rank {
       allocators_.emplace_back(blocks, seed);
       seed += 2;
     }
+    for (const CacheGroup& group : job.model.groups) {
+      recodes_.push_back(job.compressible ? NormalValues(group.shape.element)
+                                          : Recode());
+    }
     for (size_t i = 0; i < job.prefill.ranks(); ++i) {
       prefill_addresses_.push_back(addresses_[i].c_str());
     }
@@ -105,10 +115,10 @@ class Rank {
       next += batch.size();
       progress_.SetStage("moving");
       team_.Barrier();
-      const double start = Now();
+      batch_began_ = Now();
       Transfer(batch);
       team_.Barrier();
-      const double seconds = Now() - start;
+      const double seconds = Now() - batch_began_;
       progress_.SetStage("verifying");
       std::vector<Observation> seen;
       for (Session& session : batch) {
@@ -119,6 +129,7 @@ class Rank {
         seen.push_back(std::move(session.seen));
       }
       Account(batch, seen);
+      ++outcome_.batches;
       outcome_.transfer_seconds += std::ranges::max(team_.AllGather(seconds));
     }
     for (const uint64_t bytes :
@@ -146,7 +157,8 @@ class Rank {
            {session.blocks[i], side_.KeptBlocks(shape, tokens.end).begin},
            shape.Moved(tokens),
            pattern.Branch(2 * i),
-           pattern.Branch(2 * i + 1)});
+           pattern.Branch(2 * i + 1),
+           &recodes_[i]});
     }
     return shares;
   }
@@ -184,7 +196,8 @@ class Rank {
       }
       for (const Share& share : Shares(session)) {
         if (sends_) {
-          share.pages->Fill(share.blocks, share.moved, share.contents);
+          share.pages->Fill(share.blocks, share.moved, share.contents,
+                            *share.recode);
           continue;
         }
         for (const Range slots : share.Guarded()) {
@@ -221,18 +234,33 @@ class Rank {
     return node_.Receive(args);
   }
 
+  // When a request is due, if there is a schedule. Each batch takes that up
+  // where its first request arrives.
+  std::optional<double> DueAt(const Session& session,
+                              const Session& first) const {
+    if (job_.arrivals.empty()) return std::nullopt;
+    return batch_began_ + job_.arrivals[session.request] -
+           job_.arrivals[first.request];
+  }
+
   // Every rank starts requests in the same order, so the oldest unfinished one
   // is under way on all of them.
   void Transfer(std::vector<Session>& batch) {
     std::unordered_map<uint64_t, Session*> live;
     for (auto next = batch.begin(); next != batch.end() || !live.empty();) {
-      for (; next != batch.end() && live.size() < job_.concurrency; ++next) {
-        next->started = Now();
+      double wait = -1;
+      for (; next != batch.end(); ++next) {
+        const double now = Now();
+        const std::optional<double> due = DueAt(*next, batch.front());
+        if (due && *due > now) wait = *due - now;
+        if (due ? *due > now : live.size() >= job_.concurrency) break;
+        // A late start is part of the latency, as it would be for a client.
+        next->started = due.value_or(now);
         next->op = Start(*next);
         finished_.Watch(next->op);
         live[next->op.handle().id] = &*next;
       }
-      for (const kvf_op op : finished_.Poll(-1)) {
+      for (const kvf_op op : finished_.Poll(wait)) {
         Finish(*live.extract(op.id).mapped());
       }
     }
@@ -242,6 +270,8 @@ class Rank {
     const kvferry::Result result = session.op.Wait();
     session.seen = {"", result.transport, Now() - session.started, result.bytes,
                     result.wire_bytes};
+    session.seen.began = session.started - batch_began_;
+    session.seen.stages = result.seconds;
     session.op.Close();
     if (!result.ok()) {
       session.seen.failure =
@@ -263,8 +293,8 @@ class Rank {
     Verdict verdict;
     bool guards_hold = true;
     for (const Share& share : Shares(session)) {
-      const Verdict moved =
-          share.pages->Check(share.blocks, share.moved, share.contents);
+      const Verdict moved = share.pages->Check(share.blocks, share.moved,
+                                               share.contents, *share.recode);
       verdict.right_bytes += moved.right_bytes;
       verdict.wrong_bytes += moved.wrong_bytes;
       for (const Range slots : share.Guarded()) {
@@ -288,21 +318,36 @@ class Rank {
     const auto by_rank = team_.AllGather(ours);
     for (size_t i = 0; i < batch.size(); ++i) {
       Observation all;
+      kvferry::Result::Seconds prefill{};
       for (size_t rank = 0; rank < by_rank.size(); ++rank) {
         const Observation& seen = by_rank[rank].at(i);
         if (!seen.failure.empty()) {
           all.failure = Cat(job_.team_size().NameOf(rank), ": ", seen.failure);
         }
-        if (rank < job_.prefill.ranks()) continue;
+        if (rank < job_.prefill.ranks()) {
+          // A rank that had nothing to send only waited for the others.
+          if (seen.bytes > 0 && seen.stages.total >= prefill.total)
+            prefill = seen.stages;
+          continue;
+        }
         for (const std::string_view name : Split(seen.transport, '+')) {
           if (!name.empty()) transports_.emplace(name);
         }
-        all.seconds = std::max(all.seconds, seen.seconds);
+        if (seen.seconds >= all.seconds) {
+          all.seconds = seen.seconds;
+          all.began = seen.began;
+          all.stages = seen.stages;
+        }
         all.bytes += seen.bytes;
         all.wire_bytes += seen.wire_bytes;
         all.bytes_verified += seen.bytes_verified;
       }
       Count(batch[i].request, all);
+      if (!job_.keeps_results) continue;
+      outcome_.results.push_back({job_.NameOf(batch[i].request), all.failure,
+                                  all.bytes,
+                                  outcome_.transfer_seconds + all.began,
+                                  all.seconds, prefill, all.stages});
     }
   }
 
@@ -325,7 +370,8 @@ class Rank {
   const bool sends_;
   const Sharding& side_;
   Progress progress_;
-  // These three have an entry for each group.
+  // These four have an entry for each group.
+  std::vector<Recode> recodes_;
   std::vector<uint64_t> prefill_pools_;
   std::vector<uint64_t> decode_pools_;
   std::vector<BlockAllocator> allocators_;
@@ -335,6 +381,7 @@ class Rank {
   std::vector<std::string> addresses_;
   std::vector<const char*> prefill_addresses_;
 
+  double batch_began_ = 0;
   int failures_in_a_row_ = 0;
   ReplayOutcome outcome_;
   std::vector<double> latencies_;

@@ -1,10 +1,14 @@
 #include "cli/replay/replay.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <functional>
 #include <numeric>
 #include <utility>
 
+#include "cli/html/page_file.h"
+#include "cli/html/replay_page.h"
+#include "cli/replay/arrivals.h"
 #include "cli/support/error.h"
 #include "cli/support/host.h"
 #include "cli/support/measure.h"
@@ -16,31 +20,15 @@ namespace {
 
 constexpr uint64_t kDefaultCacheSize = 2 * kGiB;
 constexpr uint64_t kDemoRequests = 4;
-
-Model ChosenModel(const ReplayFlags& flags) {
-  Model model = LoadModel(flags.model, flags.dtype);
-  for (const std::string& note : model.notes)
-    Warn(Cat(flags.model, ": ", note));
-  return model;
-}
-
-std::vector<Request> ReadRequests(const ReplayFlags& flags) {
-  TraceOptions options = flags.reading;
-  options.limit = flags.requests.value_or(SIZE_MAX);
-  const Trace trace = LoadTrace(flags.trace, options);
-  for (const std::string& note : trace.notes)
-    Warn(Cat(flags.trace, ": ", note));
-  std::vector<Request> requests;
-  requests.reserve(trace.requests.size());
-  for (const TraceRequest& request : trace.requests) {
-    requests.push_back({request.line, {request.prefix_tokens, request.tokens}});
-  }
-  return requests;
-}
+// Each line of the summary is a name, padded to this, and then a value.
+constexpr size_t kNameWidth = 11;
 
 Terms TermsOf(const ReplayJob& job) {
   std::string lengths;
   for (const Request& request : job.requests) lengths += Encode(request.tokens);
+  // To the microsecond, since two hosts may round a logarithm differently.
+  std::string times;
+  for (const double arrival : job.arrivals) times += Fixed(arrival, 6);
   return {
       {"command", "replay"},
       {"model", job.model.Describe()},
@@ -48,9 +36,12 @@ Terms TermsOf(const ReplayJob& job) {
       {"decode's shape", job.decode.Describe()},
       {"--cache-size", Cat(job.cache_size)},
       {"--concurrency", Cat(job.concurrency)},
+      {"--compressible", job.compressible ? "given" : "not given"},
       {"--seed", Cat(job.seed)},
       {"the number of requests", Cat(job.requests.size())},
       {"the hash of the requests", Cat(std::hash<std::string>()(lengths))},
+      {"the hash of the times of arrival",
+       Cat(std::hash<std::string>()(times))},
   };
 }
 
@@ -86,14 +77,37 @@ std::vector<std::string> Describe(const ReplayJob& job,
           " GB/s over ", Fixed(outcome.transfer_seconds, 3),
           " s of transfer; filling and verifying are not timed"),
       Cat("latency    p50 ", Fixed(outcome.p50_seconds * 1e3, 1), " ms, p99 ",
-          Fixed(outcome.p99_seconds * 1e3, 1), " ms, with up to ",
-          job.concurrency, " requests at once"),
+          Fixed(outcome.p99_seconds * 1e3, 1), " ms, ",
+          job.arrivals.empty()
+              ? Cat("with up to ", job.concurrency, " requests at once")
+              : "from each request's arrival"),
   };
 }
 
-Report Run(ReplayJob& job, const Placement& placement) {
-  CheckFeasible(job, placement, AvailableMemory());
-  auto partner = MeetPartner(placement, TermsOf(job), job.options);
+std::string PageOf(const ReplayFlags& flags,
+                   const std::vector<std::string>& lines,
+                   const ReplayOutcome& outcome) {
+  std::vector<std::vector<std::string>> facts;
+  facts.reserve(lines.size());
+  for (const std::string& line : lines) {
+    facts.push_back({std::string(Trim(line.substr(0, kNameWidth))),
+                     line.substr(kNameWidth)});
+  }
+  const std::string source = std::filesystem::path(flags.trace).filename();
+  return html::ReplayPage(
+      source.empty() ? "kvferry demo" : Cat("kvferry replay of ", source),
+      facts, outcome.results, outcome.transfer_seconds);
+}
+
+Report Run(ReplayFlags& flags) {
+  ReplayJob& job = flags.job;
+  if (flags.schedule.rate)
+    job.arrivals =
+        RandomArrivals(job.requests.size(), *flags.schedule.rate, job.seed);
+  job.keeps_results = !flags.html.empty();
+  if (job.keeps_results) html::CheckPageFile(flags.html);
+  CheckFeasible(job, flags.placement, AvailableMemory());
+  auto partner = MeetPartner(flags.placement, TermsOf(job), job.options);
   const double start = Now();
   const auto outcome = Decode<ReplayOutcome>(RunTeam(
       kReplayRankProgram, Encode(job), job.team_size(), std::move(partner)));
@@ -111,6 +125,7 @@ Report Run(ReplayJob& job, const Placement& placement) {
           {"p50_ms", outcome.p50_seconds * 1e3},
           {"p99_ms", outcome.p99_seconds * 1e3},
           {"transfer_seconds", outcome.transfer_seconds},
+          {"batches", outcome.batches},
           {"wall_seconds", Now() - start},
           {"transport", outcome.transport},
           {"model", job.model.name},
@@ -123,10 +138,46 @@ Report Run(ReplayJob& job, const Placement& placement) {
         Cat(Grouped(outcome.failed - outcome.failures.size()),
             " more requests failed"));
   }
+  if (!job.arrivals.empty() && outcome.batches > 1) {
+    report.lines.push_back(Cat("batches    ", Grouped(outcome.batches),
+                               "; each began with an empty queue, so raise "
+                               "--cache-size to see the whole wait"));
+  }
+  if (job.keeps_results &&
+      !html::WritePageFile(flags.html, PageOf(flags, report.lines, outcome))) {
+    report.problems.push_back(Cat("--html: cannot write ", Quoted(flags.html)));
+  }
   return report;
 }
 
 }  // namespace
+
+Model ChosenModel(const ReplayFlags& flags) {
+  Model model = LoadModel(flags.model, flags.dtype);
+  for (const std::string& note : model.notes)
+    Warn(Cat(flags.model, ": ", note));
+  return model;
+}
+
+void ReadRequests(const ReplayFlags& flags, bool follow_times, ReplayJob& job) {
+  TraceOptions options = flags.reading;
+  options.limit = flags.requests.value_or(SIZE_MAX);
+  Trace trace = LoadTrace(flags.trace, options);
+  for (const std::string& note : trace.notes)
+    Warn(Cat(flags.trace, ": ", note));
+  try {
+    if (follow_times)
+      job.arrivals = SortByArrival(trace.requests, flags.schedule);
+  } catch (const UsageError& error) {
+    throw UsageError(Cat(flags.trace, ": ", error.what()));
+  }
+  job.requests.clear();
+  job.requests.reserve(trace.requests.size());
+  for (const TraceRequest& request : trace.requests) {
+    job.requests.push_back(
+        {request.line, {request.prefix_tokens, request.tokens}});
+  }
+}
 
 Report Demo(ReplayFlags flags) {
   ReplayJob& job = flags.job;
@@ -137,18 +188,18 @@ Report Demo(ReplayFlags flags) {
     job.cache_size = job.CacheSizeFor(
         std::min(job.requests.size(), kDemoRequests), flags.tokens);
   }
-  return Run(job, flags.placement);
+  return Run(flags);
 }
 
 Report Replay(ReplayFlags flags) {
   ReplayJob& job = flags.job;
   job.model = ChosenModel(flags);
-  job.requests = ReadRequests(flags);
+  ReadRequests(flags, flags.schedule.speedup.has_value(), job);
   if (flags.requests.value_or(0) > job.requests.size()) {
     Warn(Cat("the trace has only ", Grouped(job.requests.size()), " requests"));
   }
   if (job.cache_size == 0) job.cache_size = kDefaultCacheSize;
-  return Run(job, flags.placement);
+  return Run(flags);
 }
 
 }  // namespace kvf::cli

@@ -7,6 +7,7 @@
 
 #include "cli/process/partner.h"
 #include "cli/replay/job.h"
+#include "cli/replay/schedule.h"
 #include "cli/support/report.h"
 #include "cli/workload/trace.h"
 
@@ -20,6 +21,8 @@ struct ReplayFlags {
   std::string model;
   std::string dtype;
   std::optional<uint64_t> requests;
+  ScheduleFlags schedule;
+  std::string html;  // Where to write a report, if anywhere.
 
   // For replay.
   std::string trace;
@@ -28,6 +31,11 @@ struct ReplayFlags {
   // For demo: the length of each request.
   uint64_t tokens = 1000;
 };
+
+// These two print the readers' notes on standard error.
+Model ChosenModel(const ReplayFlags& flags);
+// Sets the job's requests and, if it is to `follow_times`, their arrivals.
+void ReadRequests(const ReplayFlags& flags, bool follow_times, ReplayJob& job);
 
 Report Demo(ReplayFlags flags);
 Report Replay(ReplayFlags flags);

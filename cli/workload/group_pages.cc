@@ -1,6 +1,7 @@
 #include "cli/workload/group_pages.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 namespace kvf::cli {
@@ -74,25 +75,36 @@ void GroupPages::ForEachRun(std::byte* page, Range tokens, Pattern plane,
   }
 }
 
-void GroupPages::Fill(BlockList blocks, Range slots, Pattern pattern) {
+void GroupPages::Fill(BlockList blocks, Range slots, Pattern pattern,
+                      const Recode& recode) {
   ForEachPage(blocks, slots, pattern,
               [&](uint64_t offset, Range part, Pattern plane) {
                 ForEachRun(memory_->view() + offset, part, plane,
-                           [](std::byte* data, size_t length, Pattern run) {
+                           [&](std::byte* data, size_t length, Pattern run) {
                              run.Fill(data, length);
+                             if (recode) recode({data, length});
                            });
                 memory_->Store(offset, layout_.page_bytes);
               });
 }
 
-Verdict GroupPages::Check(BlockList blocks, Range slots, Pattern pattern) {
+Verdict GroupPages::Check(BlockList blocks, Range slots, Pattern pattern,
+                          const Recode& recode) {
+  std::vector<std::byte> expected;
+  const auto matches = [&](const std::byte* data, size_t length, Pattern run) {
+    if (!recode) return run.Matches(data, length);
+    expected.resize(length);
+    run.Fill(expected.data(), length);
+    recode(expected);
+    return std::memcmp(data, expected.data(), length) == 0;
+  };
   Verdict verdict;
   ForEachPage(blocks, slots, pattern,
               [&](uint64_t offset, Range part, Pattern plane) {
                 memory_->Load(offset, layout_.page_bytes);
                 ForEachRun(memory_->view() + offset, part, plane,
                            [&](std::byte* data, size_t length, Pattern run) {
-                             verdict.Add(run.Matches(data, length), length);
+                             verdict.Add(matches(data, length, run), length);
                            });
               });
   return verdict;

@@ -2,6 +2,7 @@
 #define KVFERRY_CLI_WORKLOAD_GROUP_PAGES_H_
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -21,6 +22,9 @@ struct BlockList {
   uint64_t first = 0;  // How many of its leading blocks `ids` leaves out.
 };
 
+// Rewrites a run of a pattern in place, element by element.
+using Recode = std::function<void(std::span<std::byte>)>;
+
 // One rank's part of one group. A pattern's bytes depend on the layer, K or V,
 // the slot and the head as the model numbers them, so ranks of any shape agree
 // on them.
@@ -34,8 +38,10 @@ class GroupPages {
 
   const kvf_group& description() const { return description_; }
 
-  void Fill(BlockList blocks, Range slots, Pattern pattern);
-  Verdict Check(BlockList blocks, Range slots, Pattern pattern);
+  void Fill(BlockList blocks, Range slots, Pattern pattern,
+            const Recode& recode = {});
+  Verdict Check(BlockList blocks, Range slots, Pattern pattern,
+                const Recode& recode = {});
 
   // The request's slots that `blocks` have room for.
   Range Slots(BlockList blocks) const {
