@@ -10,6 +10,7 @@
 #include <optional>
 #include <queue>
 #include <random>
+#include <set>
 #include <tuple>
 #include <utility>
 
@@ -112,6 +113,7 @@ class Pair {
 // proportion to their weights.
 class SharedResource {
  public:
+  bool idle() const { return due_.empty(); }
   double next_landing() const {
     if (due_.empty()) return INFINITY;
     return now_ + std::max(0.0, due_.top().served - served_) * weights_;
@@ -169,6 +171,7 @@ class Simulation {
         random_(seed),
         arrivals_(traffic.arrivals),
         writes_left_(traffic.requests),
+        resources_(demand.resources()),
         timeline_{std::vector<double>(traffic.requests)} {
     if (arrivals_.empty())
       arrivals_.resize(std::min<size_t>(traffic.concurrency, traffic.requests));
@@ -176,17 +179,12 @@ class Simulation {
 
   Timeline Run() {
     for (size_t next = 0;;) {
-      SharedResource* first = nullptr;
-      double landing = INFINITY;
-      for (auto& [index, resource] : resources_) {
-        if (resource.next_landing() >= landing) continue;
-        first = &resource;
-        landing = resource.next_landing();
-      }
+      const double landing =
+          landings_.empty() ? INFINITY : landings_.begin()->first;
       if (next < arrivals_.size() && arrivals_[next] <= landing) {
         Arrive(next++);
-      } else if (first != nullptr) {
-        Land(*first, landing);
+      } else if (!landings_.empty()) {
+        Land(landings_.begin()->second, landing);
       } else {
         return std::move(timeline_);
       }
@@ -208,17 +206,23 @@ class Simulation {
         // A rank's own copying serves its peers in turn.
         if (demand_.IsLink(pair.resource()))
           pair.set_weight(std::exp(unevenness_ * normal_(random_)));
-        resources_[pair.resource()].Begin(pair, now);
+        SharedResource& resource = resources_[pair.resource()];
+        landings_.erase({resource.next_landing(), pair.resource()});
+        resource.Begin(pair, now);
+        landings_.emplace(resource.next_landing(), pair.resource());
       }
       ++writes_left_[request];
     }
     if (writes_left_[request] == 0) Finish(request, now);
   }
 
-  void Land(SharedResource& resource, double now) {
+  void Land(size_t index, double now) {
+    landings_.erase({now, index});
+    SharedResource& resource = resources_[index];
     Pair& pair = resource.Land(now);
     const std::optional<size_t> request = pair.LandNextChunk();
     if (!pair.idle()) resource.Begin(pair, now);
+    if (!resource.idle()) landings_.emplace(resource.next_landing(), index);
     if (request && --writes_left_[*request] == 0) Finish(*request, now);
   }
 
@@ -240,7 +244,9 @@ class Simulation {
   std::vector<double> arrivals_;
   std::vector<uint32_t> writes_left_;
   std::map<std::pair<uint32_t, uint32_t>, Pair> pairs_;
-  std::map<size_t, SharedResource> resources_;
+  std::vector<SharedResource> resources_;
+  // When each busy resource will land its next chunk.
+  std::set<std::pair<double, size_t>> landings_;
   Timeline timeline_;
 };
 

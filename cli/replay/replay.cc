@@ -139,9 +139,10 @@ Report Run(ReplayFlags& flags) {
             " more requests failed"));
   }
   if (!job.arrivals.empty() && outcome.batches > 1) {
-    report.lines.push_back(Cat("batches    ", Grouped(outcome.batches),
-                               "; each began with an empty queue, so raise "
-                               "--cache-size to see the whole wait"));
+    report.lines.push_back(
+        Cat("batches    ", Grouped(outcome.batches),
+            "; each began with an empty queue, which hides part of the wait. "
+            "One holds what fits --cache-size, up to 4,096 requests"));
   }
   if (job.keeps_results &&
       !html::WritePageFile(flags.html, PageOf(flags, report.lines, outcome))) {
