@@ -94,7 +94,7 @@ uint64_t Offer::HeapFor(const RequestData& request) const {
 absl::Status Offer::Admit(const RequestData& request) const {
   KVF_RETURN_IF_ERROR(refusal_);
   if (request.tokens == source_.tokens) return absl::OkStatus();
-  const absl::Status differs =
+  absl::Status differs =
       Mismatch("the token count", source_.tokens, request.tokens);
   if (request.tokens > source_.tokens) return differs;
   for (const Part& part : request.parts) {
