@@ -17,8 +17,11 @@
     <elf-symbol name='kvf_grant_bind_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_grant_close_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_grant_expect_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_grant_open_for_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_grant_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_log_configure_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_offer_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_offer_withdraw_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_op_cancel_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_op_extend_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_op_release_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -28,18 +31,21 @@
     <elf-symbol name='kvf_peer_prepare_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_peer_release_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_prepared_release_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_pull_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_close_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_fd_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_poll_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_watch_layer_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_queue_watch_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_read_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_receive_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_receive_wait_layer_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_region_register_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_region_release_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_scope_fence_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_scope_open_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
+    <elf-symbol name='kvf_send_deliveries_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_send_slice_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_send_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
     <elf-symbol name='kvf_spans_from_address_table_type' size='8' type='object-type' binding='global-binding' visibility='default-visibility' is-defined='yes'/>
@@ -136,7 +142,7 @@
         <var-decl name='length' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_cache' size-in-bits='640' is-struct='yes' visibility='default' id='894f79c7'>
+    <class-decl name='kvf_cache' size-in-bits='768' is-struct='yes' visibility='default' id='894f79c7'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -173,6 +179,41 @@
       <data-member access='public' layout-offset-in-bits='576'>
         <var-decl name='weights_digest' type-id='80f4b756' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='cp_rank' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='672'>
+        <var-decl name='cp_size' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='cp_interleave' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='kvf_delivery' size-in-bits='448' is-struct='yes' visibility='default' id='ccd7517b'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='instance' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='peer' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='ranks' type-id='8f92235e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='224'>
+        <var-decl name='code' type-id='0552fa7b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='message' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='retryable' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='384'>
+        <var-decl name='bytes' type-id='9c313c2d' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='kvf_dim' size-in-bits='128' is-struct='yes' visibility='default' id='91b5777b'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -187,7 +228,7 @@
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_group' size-in-bits='640' is-struct='yes' visibility='default' id='679b100a'>
+    <class-decl name='kvf_group' size-in-bits='704' is-struct='yes' visibility='default' id='679b100a'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -221,6 +262,9 @@
       <data-member access='public' layout-offset-in-bits='576'>
         <var-decl name='scale_count' type-id='b59d7dce' visibility='default'/>
       </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='flags' type-id='9c313c2d' visibility='default'/>
+      </data-member>
     </class-decl>
     <class-decl name='kvf_list' size-in-bits='256' is-struct='yes' visibility='default' id='19ef163b'>
       <data-member access='public' layout-offset-in-bits='0'>
@@ -242,6 +286,38 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='32'>
         <var-decl name='device' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='kvf_offer_args' size-in-bits='768' is-struct='yes' visibility='default' id='a53177a5'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='key' type-id='80f4b756' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='128'>
+        <var-decl name='blocks' type-id='370ea73e' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='group_count' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='256'>
+        <var-decl name='tokens' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='320'>
+        <var-decl name='aux' type-id='7b5c78cd' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='ready' type-id='2b5652a5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='576'>
+        <var-decl name='lease' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='640'>
+        <var-decl name='priority' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='bytes_per_second' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_op' size-in-bits='64' is-struct='yes' visibility='default' id='999ca7ac'>
@@ -270,6 +346,41 @@
     <class-decl name='kvf_queue' size-in-bits='64' is-struct='yes' visibility='default' id='6a037a52'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='id' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+    </class-decl>
+    <class-decl name='kvf_read_args' size-in-bits='1536' is-struct='yes' visibility='default' id='343f86e5'>
+      <data-member access='public' layout-offset-in-bits='0'>
+        <var-decl name='size' type-id='b59d7dce' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='64'>
+        <var-decl name='token' type-id='ad429533' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='192'>
+        <var-decl name='source' type-id='2a0681f2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='448'>
+        <var-decl name='destination' type-id='2a0681f2' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='704'>
+        <var-decl name='label' type-id='7b5c78cd' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='ready' type-id='2b5652a5' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='960'>
+        <var-decl name='timeout' type-id='a0eb0f08' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1024'>
+        <var-decl name='priority' type-id='3ff5601b' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1088'>
+        <var-decl name='bytes_per_second' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1152'>
+        <var-decl name='prepared_source' type-id='fa99f280' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='1344'>
+        <var-decl name='prepared_destination' type-id='fa99f280' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_ready' size-in-bits='128' is-struct='yes' visibility='default' id='7a73c75a'>
@@ -397,7 +508,7 @@
         <var-decl name='count' type-id='b59d7dce' visibility='default'/>
       </data-member>
     </class-decl>
-    <class-decl name='kvf_send_args' size-in-bits='832' is-struct='yes' visibility='default' id='c8c3cd07'>
+    <class-decl name='kvf_send_args' size-in-bits='896' is-struct='yes' visibility='default' id='c8c3cd07'>
       <data-member access='public' layout-offset-in-bits='0'>
         <var-decl name='size' type-id='b59d7dce' visibility='default'/>
       </data-member>
@@ -430,6 +541,9 @@
       </data-member>
       <data-member access='public' layout-offset-in-bits='768'>
         <var-decl name='bytes_per_second' type-id='9c313c2d' visibility='default'/>
+      </data-member>
+      <data-member access='public' layout-offset-in-bits='832'>
+        <var-decl name='receivers' type-id='9c313c2d' visibility='default'/>
       </data-member>
     </class-decl>
     <class-decl name='kvf_slice' size-in-bits='704' is-struct='yes' visibility='default' id='e52460bb'>
@@ -674,6 +788,7 @@
     <typedef-decl name='kvf_bytes' type-id='0390df26' id='7b5c78cd'/>
     <typedef-decl name='kvf_cache' type-id='894f79c7' id='67a17ce4'/>
     <typedef-decl name='kvf_code' type-id='3ff5601b' id='0552fa7b'/>
+    <typedef-decl name='kvf_delivery' type-id='ccd7517b' id='5fd04746'/>
     <typedef-decl name='kvf_dim' type-id='91b5777b' id='20df6a10'/>
     <typedef-decl name='kvf_error' type-id='5430c01b' id='ab18a0d0'/>
     <typedef-decl name='kvf_grant' type-id='ef5b5a7b' id='657b9514'/>
@@ -681,11 +796,13 @@
     <typedef-decl name='kvf_list' type-id='19ef163b' id='2a0681f2'/>
     <typedef-decl name='kvf_log_callback' type-id='03e976a4' id='c5f4173a'/>
     <typedef-decl name='kvf_memory' type-id='a1d2c88c' id='690c0901'/>
+    <typedef-decl name='kvf_offer_args' type-id='a53177a5' id='b0c5e284'/>
     <typedef-decl name='kvf_op' type-id='999ca7ac' id='4242dbc1'/>
     <typedef-decl name='kvf_option' type-id='f46f144e' id='e42c28eb'/>
     <typedef-decl name='kvf_peer' type-id='1a8707c3' id='f9a16fd6'/>
     <typedef-decl name='kvf_prepared' type-id='047e5476' id='43584273'/>
     <typedef-decl name='kvf_queue' type-id='6a037a52' id='3a2ae181'/>
+    <typedef-decl name='kvf_read_args' type-id='343f86e5' id='2d6ddc26'/>
     <typedef-decl name='kvf_ready' type-id='7a73c75a' id='2b5652a5'/>
     <typedef-decl name='kvf_receive_args' type-id='158f3fa4' id='110d6499'/>
     <typedef-decl name='kvf_region' type-id='ac7b419b' id='e3e38a02'/>
@@ -738,8 +855,12 @@
     <pointer-type-def type-id='03b44e49' size-in-bits='64' id='37d765d9'/>
     <qualified-type-def type-id='2a0681f2' const='yes' id='5b1b20c2'/>
     <pointer-type-def type-id='5b1b20c2' size-in-bits='64' id='53b4cd38'/>
+    <qualified-type-def type-id='b0c5e284' const='yes' id='b63f58d4'/>
+    <pointer-type-def type-id='b63f58d4' size-in-bits='64' id='e3b917da'/>
     <qualified-type-def type-id='e42c28eb' const='yes' id='1c563c7b'/>
     <pointer-type-def type-id='1c563c7b' size-in-bits='64' id='ecc0f383'/>
+    <qualified-type-def type-id='2d6ddc26' const='yes' id='8e82f8d6'/>
+    <pointer-type-def type-id='8e82f8d6' size-in-bits='64' id='542df4b4'/>
     <qualified-type-def type-id='110d6499' const='yes' id='d2520309'/>
     <pointer-type-def type-id='d2520309' size-in-bits='64' id='3a1af019'/>
     <qualified-type-def type-id='67f0eae7' const='yes' id='86740f77'/>
@@ -764,6 +885,7 @@
     <pointer-type-def type-id='152664da' size-in-bits='64' id='bb654c29'/>
     <pointer-type-def type-id='7b5c78cd' size-in-bits='64' id='40433bbc'/>
     <pointer-type-def type-id='0552fa7b' size-in-bits='64' id='4ee8c7e8'/>
+    <pointer-type-def type-id='5fd04746' size-in-bits='64' id='8ca213eb'/>
     <pointer-type-def type-id='ab18a0d0' size-in-bits='64' id='4df3a17b'/>
     <pointer-type-def type-id='794ef64b' size-in-bits='64' id='ba3deb9f'/>
     <pointer-type-def type-id='b634f1a5' size-in-bits='64' id='eb7fc689'/>
@@ -779,6 +901,7 @@
     <pointer-type-def type-id='e1ed0da6' size-in-bits='64' id='d8f250b0'/>
     <pointer-type-def type-id='a3f8f65e' size-in-bits='64' id='a7a16218'/>
     <pointer-type-def type-id='ca1f5254' size-in-bits='64' id='bac5033e'/>
+    <pointer-type-def type-id='73cffbc6' size-in-bits='64' id='68051960'/>
     <pointer-type-def type-id='15a6a0cb' size-in-bits='64' id='0e8ac5a7'/>
     <pointer-type-def type-id='2fb6d71a' size-in-bits='64' id='5612a31c'/>
     <pointer-type-def type-id='1b69b2d8' size-in-bits='64' id='0fe19a0a'/>
@@ -789,8 +912,10 @@
     <pointer-type-def type-id='a7cc377c' size-in-bits='64' id='45fea366'/>
     <pointer-type-def type-id='4cf8a47a' size-in-bits='64' id='a1d8d80c'/>
     <pointer-type-def type-id='a5633e35' size-in-bits='64' id='8ae2d761'/>
+    <pointer-type-def type-id='4d331fe7' size-in-bits='64' id='eff00d13'/>
     <pointer-type-def type-id='bbb89615' size-in-bits='64' id='5415a749'/>
     <pointer-type-def type-id='1d52fb5c' size-in-bits='64' id='3d5b78f6'/>
+    <pointer-type-def type-id='4b8dc560' size-in-bits='64' id='1d97ecca'/>
     <pointer-type-def type-id='075e7fb4' size-in-bits='64' id='f0b5c48e'/>
     <pointer-type-def type-id='cd30f56f' size-in-bits='64' id='83201fbb'/>
     <pointer-type-def type-id='ac44d9f3' size-in-bits='64' id='380f58bf'/>
@@ -809,6 +934,7 @@
     <pointer-type-def type-id='acdc8b8c' size-in-bits='64' id='99d1aefe'/>
     <pointer-type-def type-id='da3889e6' size-in-bits='64' id='d280d458'/>
     <pointer-type-def type-id='1a663e47' size-in-bits='64' id='d657b0e3'/>
+    <pointer-type-def type-id='3131fe92' size-in-bits='64' id='7b2a276c'/>
     <pointer-type-def type-id='d0a84c49' size-in-bits='64' id='f674f29d'/>
     <pointer-type-def type-id='1e718136' size-in-bits='64' id='5f2fa798'/>
     <pointer-type-def type-id='b049cf7e' size-in-bits='64' id='b64f7d98'/>
@@ -856,7 +982,10 @@
     <var-decl name='kvf_grant_close_type' type-id='0fe19a0a' mangled-name='kvf_grant_close_type' visibility='default' elf-symbol-id='kvf_grant_close_type'/>
     <var-decl name='kvf_grant_expect_type' type-id='732b5152' mangled-name='kvf_grant_expect_type' visibility='default' elf-symbol-id='kvf_grant_expect_type'/>
     <var-decl name='kvf_grant_open_type' type-id='8458978e' mangled-name='kvf_grant_open_type' visibility='default' elf-symbol-id='kvf_grant_open_type'/>
+    <var-decl name='kvf_grant_open_for_type' type-id='68051960' mangled-name='kvf_grant_open_for_type' visibility='default' elf-symbol-id='kvf_grant_open_for_type'/>
     <var-decl name='kvf_log_configure_type' type-id='9c6894be' mangled-name='kvf_log_configure_type' visibility='default' elf-symbol-id='kvf_log_configure_type'/>
+    <var-decl name='kvf_offer_type' type-id='7b2a276c' mangled-name='kvf_offer_type' visibility='default' elf-symbol-id='kvf_offer_type'/>
+    <var-decl name='kvf_offer_withdraw_type' type-id='69a92351' mangled-name='kvf_offer_withdraw_type' visibility='default' elf-symbol-id='kvf_offer_withdraw_type'/>
     <var-decl name='kvf_op_cancel_type' type-id='fba284b0' mangled-name='kvf_op_cancel_type' visibility='default' elf-symbol-id='kvf_op_cancel_type'/>
     <var-decl name='kvf_op_extend_type' type-id='a1d8d80c' mangled-name='kvf_op_extend_type' visibility='default' elf-symbol-id='kvf_op_extend_type'/>
     <var-decl name='kvf_op_release_type' type-id='69a92351' mangled-name='kvf_op_release_type' visibility='default' elf-symbol-id='kvf_op_release_type'/>
@@ -866,12 +995,14 @@
     <var-decl name='kvf_peer_prepare_type' type-id='f0b5c48e' mangled-name='kvf_peer_prepare_type' visibility='default' elf-symbol-id='kvf_peer_prepare_type'/>
     <var-decl name='kvf_peer_release_type' type-id='3d5b78f6' mangled-name='kvf_peer_release_type' visibility='default' elf-symbol-id='kvf_peer_release_type'/>
     <var-decl name='kvf_prepared_release_type' type-id='50552db3' mangled-name='kvf_prepared_release_type' visibility='default' elf-symbol-id='kvf_prepared_release_type'/>
+    <var-decl name='kvf_pull_type' type-id='f674f29d' mangled-name='kvf_pull_type' visibility='default' elf-symbol-id='kvf_pull_type'/>
     <var-decl name='kvf_queue_close_type' type-id='4d461bf3' mangled-name='kvf_queue_close_type' visibility='default' elf-symbol-id='kvf_queue_close_type'/>
     <var-decl name='kvf_queue_fd_type' type-id='5a0de3f2' mangled-name='kvf_queue_fd_type' visibility='default' elf-symbol-id='kvf_queue_fd_type'/>
     <var-decl name='kvf_queue_open_type' type-id='c5e17029' mangled-name='kvf_queue_open_type' visibility='default' elf-symbol-id='kvf_queue_open_type'/>
     <var-decl name='kvf_queue_poll_type' type-id='1f930d9f' mangled-name='kvf_queue_poll_type' visibility='default' elf-symbol-id='kvf_queue_poll_type'/>
     <var-decl name='kvf_queue_watch_type' type-id='f318e6e6' mangled-name='kvf_queue_watch_type' visibility='default' elf-symbol-id='kvf_queue_watch_type'/>
     <var-decl name='kvf_queue_watch_layer_type' type-id='eda5a704' mangled-name='kvf_queue_watch_layer_type' visibility='default' elf-symbol-id='kvf_queue_watch_layer_type'/>
+    <var-decl name='kvf_read_type' type-id='1d97ecca' mangled-name='kvf_read_type' visibility='default' elf-symbol-id='kvf_read_type'/>
     <var-decl name='kvf_receive_type' type-id='f674f29d' mangled-name='kvf_receive_type' visibility='default' elf-symbol-id='kvf_receive_type'/>
     <var-decl name='kvf_receive_wait_layer_type' type-id='5415a749' mangled-name='kvf_receive_wait_layer_type' visibility='default' elf-symbol-id='kvf_receive_wait_layer_type'/>
     <var-decl name='kvf_region_register_type' type-id='5612a31c' mangled-name='kvf_region_register_type' visibility='default' elf-symbol-id='kvf_region_register_type'/>
@@ -879,6 +1010,7 @@
     <var-decl name='kvf_scope_fence_type' type-id='11bf23fc' mangled-name='kvf_scope_fence_type' visibility='default' elf-symbol-id='kvf_scope_fence_type'/>
     <var-decl name='kvf_scope_open_type' type-id='0e8ac5a7' mangled-name='kvf_scope_open_type' visibility='default' elf-symbol-id='kvf_scope_open_type'/>
     <var-decl name='kvf_send_type' type-id='5f2fa798' mangled-name='kvf_send_type' visibility='default' elf-symbol-id='kvf_send_type'/>
+    <var-decl name='kvf_send_deliveries_type' type-id='eff00d13' mangled-name='kvf_send_deliveries_type' visibility='default' elf-symbol-id='kvf_send_deliveries_type'/>
     <var-decl name='kvf_send_slice_type' type-id='45fea366' mangled-name='kvf_send_slice_type' visibility='default' elf-symbol-id='kvf_send_slice_type'/>
     <var-decl name='kvf_spans_from_address_table_type' type-id='090b0ef8' mangled-name='kvf_spans_from_address_table_type' visibility='default' elf-symbol-id='kvf_spans_from_address_table_type'/>
     <var-decl name='kvf_spans_from_addresses_type' type-id='0f509882' mangled-name='kvf_spans_from_addresses_type' visibility='default' elf-symbol-id='kvf_spans_from_addresses_type'/>
@@ -964,6 +1096,16 @@
       <parameter type-id='07395b14'/>
       <return type-id='4df3a17b'/>
     </function-type>
+    <function-type size-in-bits='64' id='73cffbc6'>
+      <parameter type-id='087af873'/>
+      <parameter type-id='8f92235e'/>
+      <parameter type-id='e991aeec'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='2b5652a5'/>
+      <parameter type-id='57ecc91b'/>
+      <parameter type-id='c31135e6'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
     <function-type size-in-bits='64' id='15a6a0cb'>
       <parameter type-id='087af873'/>
       <parameter type-id='9c313c2d'/>
@@ -1019,6 +1161,13 @@
       <parameter type-id='69af8698'/>
       <return type-id='4df3a17b'/>
     </function-type>
+    <function-type size-in-bits='64' id='4d331fe7'>
+      <parameter type-id='4242dbc1'/>
+      <parameter type-id='8ca213eb'/>
+      <parameter type-id='b59d7dce'/>
+      <parameter type-id='78c01427'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
     <function-type size-in-bits='64' id='bbb89615'>
       <parameter type-id='4242dbc1'/>
       <parameter type-id='8f92235e'/>
@@ -1034,6 +1183,12 @@
       <parameter type-id='f9a16fd6'/>
       <parameter type-id='7b5c78cd'/>
       <parameter type-id='a0eb0f08'/>
+      <parameter type-id='abd94b9a'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
+    <function-type size-in-bits='64' id='4b8dc560'>
+      <parameter type-id='f9a16fd6'/>
+      <parameter type-id='542df4b4'/>
       <parameter type-id='abd94b9a'/>
       <return type-id='4df3a17b'/>
     </function-type>
@@ -1130,6 +1285,12 @@
       <parameter type-id='4254c348'/>
       <parameter type-id='80f4b756'/>
       <parameter type-id='a0eb0f08'/>
+      <parameter type-id='abd94b9a'/>
+      <return type-id='4df3a17b'/>
+    </function-type>
+    <function-type size-in-bits='64' id='3131fe92'>
+      <parameter type-id='4254c348'/>
+      <parameter type-id='e3b917da'/>
       <parameter type-id='abd94b9a'/>
       <return type-id='4df3a17b'/>
     </function-type>
