@@ -264,6 +264,25 @@ MUTANTS = [
         "",
     ),
     Mutant(
+        "keeping an id open after one of its groups has quit",
+        "orchestration/session/send/send_session.cc",
+        "return leave_.Set(engine_.now());",
+        "return End(deliveries_[0]->outcome().value());",
+    ),
+    Mutant(
+        "a send's wait for all of its groups",
+        "orchestration/session/send/send_session.cc",
+        "if (!closed_ && deliveries_.size() < receivers_) return;",
+        "",
+    ),
+    Mutant(
+        "a withdrawn offer's wait for the copies of its pulls",
+        "orchestration/session/send/offer.cc",
+        "if (!outcome_ || !pulls_.empty()) return;",
+        "if (!outcome_ || !done_) return;\n"
+        "if (!pulls_.empty()) return std::exchange(done_, [](Outcome) {})({});",
+    ),
+    Mutant(
         "a closing grant's wait for the answers to its reads",
         "transfer/agent/write/receiver.cc",
         "answers_.Uses(token))",

@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <array>
 #include <deque>
-#include <numeric>
 #include <optional>
 #include <utility>
 
+#include "testing/sim/request_bytes.h"
 #include "testing/sim/workload.h"
 
 namespace kvf::sim {
@@ -79,11 +79,7 @@ class Request final : public Workload {
     std::optional<absl::Status> outcome;
     std::vector<bool> landed_at_end;
   };
-  struct Byte {
-    size_t at;
-    uint64_t layer, head, token;
-    uint8_t value;
-  };
+  using Byte = RequestByte;
 
   bool must_succeed() const { return plan_.healthy && !plan_.disturbed; }
   bool Disturbs(uint64_t one_in) {
@@ -140,39 +136,15 @@ class Request final : public Workload {
 
   template <typename Visit>
   void ForEachByte(const Party& party, Range tokens, Visit visit) const {
-    const RankShape& shape = party.node->shape();
-    for (uint64_t plane = 2 * shape.layers().begin;
-         plane < 2 * shape.layers().end; ++plane) {
-      for (uint64_t token = tokens.begin; token < tokens.end; ++token) {
-        if (!shape.Holds(token, tokens_)) continue;
-        const uint64_t slot = shape.SlotOf(token, tokens_);
-        for (uint64_t head = shape.heads().begin; head < shape.heads().end;
-             ++head) {
-          const size_t row = shape.RowAt(
-              plane / 2, plane % 2, party.blocks[slot / shape.block_tokens],
-              slot % shape.block_tokens, head);
-          const uint64_t mixed =
-              ((((plan_.slot * 4 + plane) * kRequestTokens + token) * kHeads +
-                head) +
-               1) *
-              0x9e3779b97f4a7c15;
-          for (size_t i = 0; i < kDim; ++i)
-            visit(Byte{row + i, plane / 2, head, token,
-                       static_cast<uint8_t>(mixed >> 8 * i)});
-        }
-      }
-    }
+    ForEachRequestByte(party.node->shape(), party.blocks, plan_.slot, tokens_,
+                       tokens, visit);
   }
 
   void Start(Party& party) {
     Node& node = *party.node;
     party.came_during_drain = node.draining();
     began_ = std::min(began_, schedule_.now());
-    party.blocks.resize(kRequestTokens / node.shape().block_tokens);
-    std::iota(party.blocks.begin(), party.blocks.end(),
-              plan_.slot * party.blocks.size());
-    for (size_t i = party.blocks.size(); i > 1; --i)
-      std::swap(party.blocks[i - 1], party.blocks[schedule_.Below(i)]);
+    party.blocks = ShuffledBlocks(schedule_, node.shape(), plan_.slot);
     const kvf_blocks list{.ids = party.blocks.data(),
                           .count = party.blocks.size(),
                           .first_token = party.sends ? 0 : prefix_};
@@ -351,11 +323,6 @@ class Request final : public Workload {
                           " was reported sent before it had landed");
       });
     }
-  }
-
-  static bool CannotMeet(Node& one, Node& other) {
-    return (one.shape().cp_size > 1 || other.shape().cp_size > 1) &&
-           !HaveFeature(one, other, Feature::kContextParallel);
   }
 
   // A rank may have dealt with any life of another.

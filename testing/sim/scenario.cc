@@ -173,6 +173,10 @@ void Scenario::StartStorm() {
         cluster_, {owner, reader, 2 * kLongestRewrite,
                    healthy ? kPatience : milliseconds(150), healthy}));
   }
+  if (cluster_.groups().size() > 2 && schedule_.OneIn(2))
+    workloads_.push_back(StartFanOut(cluster_, PlanSharing()));
+  if (schedule_.OneIn(4))
+    workloads_.push_back(StartOffers(cluster_, PlanSharing()));
   for (size_t rank = 0; rank < cluster_.ranks(); ++rank) {
     if (!cluster_.rank(rank).life().stormy) continue;
     while (schedule_.OneIn(3)) {
@@ -181,6 +185,18 @@ void Scenario::StartStorm() {
           [this, rank] { Strike(rank); });
     }
   }
+}
+
+SharingPlan Scenario::PlanSharing() {
+  SharingPlan plan{.takers = cluster_.groups(), .slot = slots_used_++};
+  std::swap(plan.takers.back(),
+            plan.takers[schedule_.Below(plan.takers.size())]);
+  plan.givers = std::move(plan.takers.back());
+  plan.takers.pop_back();
+  for (size_t rank = 0; rank < cluster_.ranks(); ++rank) {
+    if (!IsHealthy({rank})) plan.stormy.push_back(rank);
+  }
+  return plan;
 }
 
 void Scenario::Strike(size_t rank) {

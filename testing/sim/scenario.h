@@ -30,6 +30,7 @@ class Scenario {
   void StartRollout();
   void Replace(size_t rank, Duration patience);
   void StartStorm();
+  SharingPlan PlanSharing();
   void Strike(size_t rank);
   void StrikeLink(size_t rank, bool may_be_silent);
   void RoughenLinks();

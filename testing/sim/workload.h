@@ -25,6 +25,11 @@ inline bool HaveFeature(Node& one, Node& other, Feature feature) {
       .Has(feature);
 }
 
+inline bool CannotMeet(Node& one, Node& other) {
+  return (one.shape().cp_size > 1 || other.shape().cp_size > 1) &&
+         !HaveFeature(one, other, Feature::kContextParallel);
+}
+
 struct RequestPlan {
   Group senders;
   Group receivers;
@@ -45,6 +50,19 @@ struct RequestPlan {
 // A request from one group to another: whole or in slices, in any order.
 inline constexpr uint64_t kRequestTokens = 24;
 std::unique_ptr<Workload> StartRequest(Cluster& cluster, RequestPlan plan);
+
+struct SharingPlan {
+  Group givers;
+  std::vector<Group> takers;
+  uint64_t slot = 0;  // As in RequestPlan.
+  Group stormy;       // The ranks that a fault may touch.
+};
+
+// One send for all the groups, which come at any time. Some of them quit.
+std::unique_ptr<Workload> StartFanOut(Cluster& cluster, SharingPlan plan);
+// An offer that each rank pulls a few times, whole or in part. It may be
+// withdrawn, or its lease may end, under them.
+std::unique_ptr<Workload> StartOffers(Cluster& cluster, SharingPlan plan);
 
 struct RewritePlan {
   size_t from = 0;
