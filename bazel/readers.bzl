@@ -1,4 +1,4 @@
-"""Exposes the libraries of tools/env/readers.yml, which only the command needs."""
+"""Exposes the libraries of tools/env/readers.yml, which only the command and the tests need."""
 
 _BUILD = """
 package(default_visibility = ["//visibility:public"])
@@ -16,6 +16,18 @@ cc_library(
 )
 
 cc_library(
+    name = "cereal",
+    hdrs = glob(["include/cereal/**"], exclude = ["include/cereal/external/**"]),
+    includes = ["include"],
+)
+
+cc_library(
+    name = "pfr",
+    hdrs = glob(["include/boost/pfr/**"]),
+    includes = ["include"],
+)
+
+cc_library(
     name = "zlib",
     srcs = ["libz.a"],
     hdrs = ["include/zconf.h", "include/zlib.h"],
@@ -23,7 +35,7 @@ cc_library(
 )
 """
 
-# What Boost.Tokenizer includes. All of Boost would put 16,000 files in each sandbox.
+# Boost.PFR, and what Boost.Tokenizer includes. All of Boost would put 16,000 files in each sandbox.
 _BOOST = [
     "assert",
     "assert.hpp",
@@ -32,6 +44,7 @@ _BOOST = [
     "cstdint.hpp",
     "detail",
     "exception",
+    "pfr",
     "throw_exception.hpp",
     "token_functions.hpp",
     "type_traits",
@@ -41,7 +54,7 @@ def _readers_repository_impl(ctx):
     prefix = ctx.getenv("KVF_READERS")
     if not prefix:
         fail("KVF_READERS is not set: build with ./dev, or set it to the prefix of tools/env/readers.yml")
-    for header in ["rapidjson", "zconf.h", "zlib.h"] + ["boost/" + part for part in _BOOST]:
+    for header in ["cereal", "rapidjson", "zconf.h", "zlib.h"] + ["boost/" + part for part in _BOOST]:
         ctx.symlink(prefix + "/include/" + header, "include/" + header)
     ctx.symlink(prefix + "/lib/libz.a", "libz.a")
     ctx.file("BUILD.bazel", _BUILD)

@@ -370,6 +370,7 @@ Command DefineBench(CLI::App& app) {
           "Where the spans lie; by default four writes, up to 1 GiB");
   AddCount(app, "--rounds", job.rounds, 1'000'000,
            "Timed writes, after one that is not");
+  app.add_flag("--read", job.reads, "Time reads in place of writes");
   AddSeed(app, job.seed);
   AddPlacement(app, flags->placement);
   return [flags] { return Bench(*flags); };

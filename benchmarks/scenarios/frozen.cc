@@ -87,10 +87,6 @@ struct HalfOfFleet {
   Scenario scenario;
   uint64_t first_number = 0;
   Addresses sender;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.scenario, self.first_number, self.sender);
-  }
 };
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -25,11 +24,6 @@ struct Scenario {
   uint64_t live = 1;
   uint64_t tokens = 0;
   uint64_t peers = 1;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.name, self.options, self.sessions, self.live,
-                    self.tokens, self.peers);
-  }
 };
 
 using Figures = std::vector<std::pair<std::string, double>>;

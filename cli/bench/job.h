@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "cli/process/team.h"
@@ -25,11 +24,6 @@ struct BenchJob {
 
   // The last may be short.
   uint64_t spans() const { return DivideUp(bytes, span); }
-
-  static auto Fields(auto& self) {
-    return std::tie(self.span, self.bytes, self.pool_size, self.rounds,
-                    self.seed, self.reads, self.options, self.memory);
-  }
 };
 
 struct BenchOutcome {
@@ -41,12 +35,6 @@ struct BenchOutcome {
   uint64_t memory_beyond_pool = 0;
   uint64_t staging_capacity = 0;
   std::string transport;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.seconds, self.bytes_verified, self.cpu_seconds,
-                    self.memory_beyond_pool, self.staging_capacity,
-                    self.transport);
-  }
 };
 
 inline constexpr char kBenchRankProgram[] = "bench-rank";

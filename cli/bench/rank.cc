@@ -21,10 +21,6 @@ struct Introduction {
   std::string agent_info;
   uint64_t region = 0;
   kvf_token token{};
-
-  static auto Fields(auto& self) {
-    return std::tie(self.agent_info, self.region, self.token);
-  }
 };
 
 // New places for every write. Both sides derive them from the seed.

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "kvferry.hpp"
@@ -30,12 +29,6 @@ struct WorkerSettings {
   kvf_memory memory{};
   Sabotage sabotage = Sabotage::kNone;
   bool verbose = false;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.index, self.seed, self.addresses,
-                    self.network_namespace, self.options, self.memory,
-                    self.sabotage, self.verbose);
-  }
 };
 
 // Times are seconds from when the worker reads the order.
@@ -81,11 +74,6 @@ struct Event {
   bool lacks_bytes = false;
   std::string transport;
   Levels levels;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.kind, self.message, self.session, self.code,
-                    self.lacks_bytes, self.transport, self.levels);
-  }
 };
 
 }  // namespace kvf::cli

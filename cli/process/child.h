@@ -9,7 +9,6 @@
 
 namespace kvf::cli {
 
-namespace archive = process::archive;
 using process::AwaitInput;
 using process::Channel;
 using process::ChannelToParent;
@@ -18,6 +17,7 @@ using process::ChildProgram;
 using process::Decode;
 using process::Descriptor;
 using process::Encode;
+using process::RequireWellFormed;
 
 }  // namespace kvf::cli
 

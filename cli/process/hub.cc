@@ -41,8 +41,8 @@ void Hear(Member& member, TeamMessage message) {
   member.missed_beats = 0;
   if (message.kind == Kind::kHeartbeat) return;
   if (message.kind == Kind::kGather || message.kind == Kind::kDone) {
-    archive::Require(member.said.size() < 2 &&
-                     message.parts.size() == member.ranks);
+    RequireWellFormed(member.said.size() < 2 &&
+                      message.parts.size() == member.ranks);
     member.said.push_back(std::move(message));
     return;
   }
@@ -129,7 +129,7 @@ class Hub {
     for (const Member& member : members_) {
       if (!wanted(member)) continue;
       const auto& [kind, parts] = member.said.front();
-      archive::Require(joined.parts.empty() || joined.kind == kind);
+      RequireWellFormed(joined.parts.empty() || joined.kind == kind);
       joined.kind = kind;
       joined.parts.insert(joined.parts.end(), parts.begin(), parts.end());
     }

@@ -38,7 +38,7 @@ void Agree(Channel& channel, Side side, const Terms& ours) {
   if (their_side == side) throw UsageError("both sides have the same --role");
   const auto [our_term, their_term] = std::ranges::mismatch(ours, theirs);
   if (our_term == ours.end() && their_term == theirs.end()) return;
-  archive::Require(our_term != ours.end() && their_term != theirs.end());
+  RequireWellFormed(our_term != ours.end() && their_term != theirs.end());
   throw UsageError(Cat("the two sides differ in ", our_term->first, ": ",
                        Quoted(our_term->second), " here, and ",
                        Quoted(their_term->second), " there"));

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace kvf::cli {
@@ -20,8 +19,6 @@ struct TeamMessage {
 
   Kind kind = Kind::kHeartbeat;
   std::vector<std::string> parts;
-
-  static auto Fields(auto& self) { return std::tie(self.kind, self.parts); }
 };
 
 // A rank's first message.
@@ -29,10 +26,6 @@ struct Enrolment {
   uint64_t rank = 0;
   bool leads = false;
   std::string settings;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.rank, self.leads, self.settings);
-  }
 };
 
 }  // namespace kvf::cli

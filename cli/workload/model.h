@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <vector>
 
 namespace kvf::cli {
@@ -25,7 +24,6 @@ struct ElementType {
   static ElementType Named(std::string_view name);
 
   bool operator==(const ElementType&) const = default;
-  static auto Fields(auto& self) { return std::tie(self.name, self.size); }
 };
 
 // What a layer keeps of a request.
@@ -56,10 +54,6 @@ struct CacheShape {
   Range Moved(Range tokens) const;
 
   bool operator==(const CacheShape&) const = default;
-  static auto Fields(auto& self) {
-    return std::tie(self.retention, self.window, self.planes, self.heads,
-                    self.head_size, self.element, self.opaque);
-  }
 };
 
 // Layers of one shape, which share a request's blocks.
@@ -71,10 +65,6 @@ struct CacheGroup {
   uint64_t slot_bytes() const { return shape.slot_bytes() * layers.size(); }
   // "32 layers, 8 KV heads of 128 bfloat16"
   std::string Describe() const;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.name, self.shape, self.layers);
-  }
 };
 
 // The shape of a model's cache. A layer may be in several groups, or in none.
@@ -96,10 +86,6 @@ struct Model {
   uint64_t BytesPerToken() const;
   // Its groups, with "; " between them.
   std::string Describe() const;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.name, self.layers, self.groups);
-  }
 };
 
 std::vector<std::string> PresetNames();

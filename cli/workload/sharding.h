@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <span>
 #include <string>
-#include <tuple>
 
 #include "cli/workload/model.h"
 
@@ -44,10 +43,6 @@ struct Sharding {
 
   // "TP 4, PP 1, nhd, 16-token blocks"
   std::string Describe() const;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.tp, self.pp, self.layout, self.block_tokens);
-  }
 };
 
 }  // namespace kvf::cli

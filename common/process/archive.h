@@ -1,117 +1,92 @@
 #ifndef KVFERRY_COMMON_PROCESS_ARCHIVE_H_
 #define KVFERRY_COMMON_PROCESS_ARCHIVE_H_
 
-#include <cstdint>
+// Carries values between processes of one release of one program. A value is a
+// number, a string, a plain struct, or a standard container of values. A
+// pointer means something only in the process that it is from.
+
+#include <boost/pfr/core.hpp>
+#include <cereal/archives/binary.hpp>
+#include <cereal/types/optional.hpp>
+#include <cereal/types/string.hpp>
+#include <cereal/types/tuple.hpp>
+#include <cereal/types/utility.hpp>
+#include <cereal/types/vector.hpp>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 #include <string_view>
-#include <tuple>
 #include <type_traits>
 #include <utility>
-#include <vector>
 
-// Carries values between processes of one release of one program. A value is
-// trivially copyable; a string, vector, pair or tuple of values; or a struct
-// that ties its members in one of these:
-//   static auto Fields(auto& self) { return std::tie(self.a, self.b); }
-//   auto Fields() { return std::tie(a, b); }
-// A pointer means something only in the process that it is from.
 namespace kvf::process {
-namespace archive {
 
-template <typename T>
-concept Sequence = requires(T value) { value.resize(0); };
-
-template <typename T>
-concept FlatSequence =
-    Sequence<T> && std::is_trivially_copyable_v<typename T::value_type>;
-
-// Specialise it, with a static Fields, for a struct that cannot be changed.
-template <typename T>
-struct Describe {};
-
-template <typename T>
-auto Members(T& value) {
-  if constexpr (requires { Describe<T>::Fields(value); }) {
-    return Describe<T>::Fields(value);
-  } else if constexpr (requires { T::Fields(value); }) {
-    return T::Fields(value);
-  } else if constexpr (requires { value.Fields(); }) {
-    return value.Fields();
-  } else {
-    return std::apply([](auto&... member) { return std::tie(member...); },
-                      value);
-  }
-}
-
-template <typename T>
-void Write(std::string& out, const T& value) {
-  static_assert(!std::is_same_v<T, const char*>, "pass a std::string");
-  if constexpr (std::is_trivially_copyable_v<T>) {
-    out.append(reinterpret_cast<const char*>(&value), sizeof(value));
-  } else if constexpr (FlatSequence<T>) {
-    Write(out, uint64_t{value.size()});
-    out.append(reinterpret_cast<const char*>(value.data()),
-               value.size() * sizeof(value[0]));
-  } else if constexpr (Sequence<T>) {
-    Write(out, uint64_t{value.size()});
-    for (const auto& element : value) Write(out, element);
-  } else {
-    // Members only ties them, and nothing here changes one.
-    std::apply([&](const auto&... member) { (Write(out, member), ...); },
-               Members(const_cast<T&>(value)));
-  }
-}
-
-inline void Require(bool well_formed) {
-  if (!well_formed) {
+inline void RequireWellFormed(bool well_formed) {
+  if (!well_formed)
     throw std::runtime_error("another process sent a malformed message");
-  }
 }
 
-template <typename T>
-void Read(std::string_view& in, T& value) {
-  if constexpr (std::is_trivially_copyable_v<T>) {
-    Require(in.copy(reinterpret_cast<char*>(&value), sizeof(value)) ==
-            sizeof(value));
-    in.remove_prefix(sizeof(value));
-  } else if constexpr (FlatSequence<T>) {
-    uint64_t count = 0;
-    Read(in, count);
-    Require(count <= in.size() / sizeof(value[0]));
-    value.resize(count);
-    in.remove_prefix(in.copy(reinterpret_cast<char*>(value.data()),
-                             count * sizeof(value[0])));
-  } else if constexpr (Sequence<T>) {
-    uint64_t count = 0;
-    Read(in, count);
-    // Grown as it is read, so that a false count allocates nothing.
-    value.clear();
-    for (; count > 0; --count) {
-      typename T::value_type element{};
-      Read(in, element);
-      value.push_back(std::move(element));
-    }
+struct MessageReader : cereal::BinaryInputArchive {
+  explicit MessageReader(std::istream& in)
+      : BinaryInputArchive(in), stream(in) {}
+  std::istream& stream;
+};
+
+}  // namespace kvf::process
+
+// NOLINTBEGIN(readability-identifier-naming): cereal looks these names up.
+namespace cereal {
+
+template <typename Archive, typename Struct>
+  requires std::is_class_v<Struct> && std::is_aggregate_v<Struct>
+void serialize(Archive& archive, Struct& value) {
+  // C's structs may hold arrays, whose members PFR cannot count.
+  if constexpr (std::is_trivially_copyable_v<Struct>) {
+    archive(binary_data(&value, sizeof value));
   } else {
-    std::apply([&](auto&... member) { (Read(in, member), ...); },
-               Members(value));
+    boost::pfr::for_each_field(value, [&](auto& member) { archive(member); });
   }
 }
 
-}  // namespace archive
+template <typename Archive, typename T>
+  requires(!std::is_same_v<T, const char>)
+void serialize(Archive& archive, T*& pointer) {
+  archive(binary_data(&pointer, sizeof(void*)));
+}
+
+// So that a false count allocates little.
+inline void epilogue(BinaryInputArchive& archive,
+                     const SizeTag<size_type&>& count) {
+  const std::streamsize left =
+      static_cast<kvf::process::MessageReader&>(archive)
+          .stream.rdbuf()
+          ->in_avail();
+  kvf::process::RequireWellFormed(count.size == 0 ||
+                                  std::cmp_less_equal(count.size, left));
+}
+
+}  // namespace cereal
+// NOLINTEND(readability-identifier-naming)
+
+namespace kvf::process {
 
 template <typename T>
 std::string Encode(const T& value) {
-  std::string out;
-  archive::Write(out, value);
-  return out;
+  std::ostringstream out;
+  cereal::BinaryOutputArchive{out}(value);
+  return std::move(out).str();
 }
 
 template <typename T>
-T Decode(std::string_view in) {
+T Decode(std::string_view message) {
+  std::istringstream in{std::string(message)};
   T value{};
-  archive::Read(in, value);
-  archive::Require(in.empty());
+  try {
+    MessageReader{in}(value);
+  } catch (const cereal::Exception&) {
+    RequireWellFormed(false);
+  }
+  RequireWellFormed(in.peek() == EOF);
   return value;
 }
 

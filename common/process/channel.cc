@@ -53,14 +53,14 @@ void Channel::ReadSome() {
   } else if (count == 0 || !WouldBlock()) {
     ended_ = true;
   }
-  archive::Require(inbox_.size() <= 2 * kLongestMessage);
+  RequireWellFormed(inbox_.size() <= 2 * kLongestMessage);
 }
 
 std::optional<std::string> Channel::TakeMessage() {
   constexpr size_t kHeader = sizeof(uint64_t);
   if (inbox_.size() < kHeader) return std::nullopt;
   const auto length = Decode<uint64_t>({inbox_.data(), kHeader});
-  archive::Require(length <= kLongestMessage);
+  RequireWellFormed(length <= kLongestMessage);
   if (inbox_.size() < kHeader + length) return std::nullopt;
   std::string message = inbox_.substr(kHeader, length);
   inbox_.erase(0, kHeader + length);

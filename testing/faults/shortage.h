@@ -29,7 +29,6 @@ struct Shortage {
 
   // What an error must say to name this limit.
   const char* limit() const;
-  auto Fields() { return std::tie(what, spare); }
 };
 
 std::ostream& operator<<(std::ostream& out, const Shortage& shortage);

@@ -27,7 +27,6 @@ struct List {
 
   // Points into this list, with region 0 replaced.
   kvf_list Resolve(uint64_t whole_region);
-  auto Fields() { return std::tie(spans, strided, offsets); }
 };
 
 inline List Span(uint64_t offset, uint64_t length) {
@@ -44,11 +43,6 @@ struct Write {
   double timeout = 0;
   int32_t priority = KVF_PRIORITY_NORMAL;
   uint64_t bytes_per_second = 0;
-
-  auto Fields() {
-    return std::tie(source, destination, token, label, notice, timeout,
-                    priority, bytes_per_second);
-  }
 };
 
 // What a writer must know of its receiver.
@@ -56,8 +50,6 @@ struct Target {
   std::string info;
   uint64_t region = 0;
   kvf_token token{};
-
-  auto Fields() { return std::tie(info, region, token); }
 };
 
 struct Grant {

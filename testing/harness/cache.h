@@ -4,7 +4,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 namespace kvf::test {
@@ -51,10 +50,6 @@ struct Tensor {
   std::vector<std::string> axes;
   std::vector<int64_t> extents;
   std::vector<int64_t> strides;
-
-  auto Fields() {
-    return std::tie(offset, layer, first_kv, axes, extents, strides);
-  }
 };
 
 struct Group {
@@ -66,11 +61,6 @@ struct Group {
   bool uneven_heads = false;
   std::vector<Tensor> tensors;
   bool cp_replicated = false;
-
-  auto Fields() {
-    return std::tie(name, element_type, element_size, total_heads, first_head,
-                    uneven_heads, tensors, cp_replicated);
-  }
 };
 
 // One rank's part. It leaves out the groups that have no layer in its stage.
@@ -82,11 +72,6 @@ struct Cache {
   std::string fingerprint;
   uint32_t cp_rank = 0, cp_size = 1;
   uint64_t cp_interleave = 1;
-
-  auto Fields() {
-    return std::tie(groups, bytes, tp_rank, tp_size, pp_rank, pp_size,
-                    total_layers, fingerprint, cp_rank, cp_size, cp_interleave);
-  }
 };
 
 Cache LayOut(const Shape& shape, uint32_t tp_rank = 0, uint32_t pp_rank = 0,
@@ -103,8 +88,6 @@ struct Blocks {
   std::vector<int64_t> ids;
   uint64_t first_token = 0;
   uint64_t first_block = 0;
-
-  auto Fields() { return std::tie(ids, first_token, first_block); }
 };
 
 // One rank's part in a request. The contents follow from the id.
@@ -121,10 +104,6 @@ struct Request {
 
   // Another request in the same slots.
   Request Renamed(const std::string& new_id) const;
-  auto Fields() {
-    return std::tie(id, tokens, blocks, timeout, aux, sliced, priority,
-                    bytes_per_second, incarnations);
-  }
 };
 
 // Fills `count` blocks of a plain cache from `first` on, in an order of its

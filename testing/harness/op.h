@@ -29,10 +29,6 @@ struct Slice {
   uint64_t token_end = UINT64_MAX;
   bool last = false;
   std::string aux;
-
-  auto Fields() {
-    return std::tie(layer_begin, layer_end, token_begin, token_end, last, aux);
-  }
 };
 
 // Refers to a kvferry::Op in a child, which keeps it until it is released.

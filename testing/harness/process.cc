@@ -18,8 +18,6 @@ constexpr double kHangSeconds = 90;
 struct Message {
   intptr_t word = 0;
   std::string body;
-
-  auto Fields() { return std::tie(word, body); }
 };
 constexpr intptr_t kReturned = 0;
 constexpr intptr_t kThrewOther = -1;  // Any other word is a kvf_code.

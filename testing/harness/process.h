@@ -21,22 +21,6 @@
 #include "common/process/child.h"
 #include "kvferry.hpp"
 
-template <>
-struct kvf::process::archive::Describe<kvferry::Result> {
-  static auto Fields(kvferry::Result& r) {
-    return std::tie(r.code, r.message, r.bytes, r.aux, r.transport, r.seconds,
-                    r.retryable, r.encrypted, r.wire_bytes);
-  }
-};
-
-template <>
-struct kvf::process::archive::Describe<kvferry::Delivery> {
-  static auto Fields(kvferry::Delivery& d) {
-    return std::tie(d.instance, d.peer, d.ranks, d.code, d.message, d.retryable,
-                    d.bytes);
-  }
-};
-
 namespace kvf::test {
 
 // Create it on the main thread: the kernel kills it when that thread ends.

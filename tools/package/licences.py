@@ -20,7 +20,7 @@ BUILT_IN = {
     "xxhash",
 }
 # Likewise, from tools/env/readers.yml.
-READERS = {"libboost-headers", "rapidjson", "zlib"}
+READERS = {"cereal", "libboost-headers", "rapidjson", "zlib"}
 
 PREFACE = """\
 kvferry is under the licence in LICENSE. It ships with the conda-forge packages below,
