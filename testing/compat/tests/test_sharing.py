@@ -17,7 +17,7 @@ node = kvferry.Transceiver(kvferry.KvCache([memory], "block token dim"), **{OPTI
 """
 
 pytestmark = pytest.mark.skipif(
-    "kvf_read" in (THEIR_TREE / "transfer/api/kvferry.h").read_text(),
+    "kvf_read(" in (THEIR_TREE / "transfer/api/kvferry.h").read_text(),
     reason="the other commit has these features",
 )
 
