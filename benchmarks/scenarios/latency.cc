@@ -65,7 +65,7 @@ Figures MeasureFairness(Team& team, const Scenario& scenario) {
 
 Figures MeasureStreaming(Team& team, const Scenario& scenario) {
   // A fifth of Llama-3.3-70B's layers, of 16 MiB each.
-  const Model model{"streamed", 16, 8, 128};
+  const Model model = Model::Dense("streamed", 16, 8, 128);
   constexpr uint64_t kTokens = 4096;
   constexpr double kPrefillSlowness = 2;
   Endpoint end(team, scenario, model, kTokens);

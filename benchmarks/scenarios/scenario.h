@@ -71,7 +71,7 @@ class Endpoint {
 };
 
 // 4 KiB a token.
-inline Model SmallModel() { return {"small", 4, 2, 128}; }
+inline Model SmallModel() { return Model::Dense("small", 4, 2, 128); }
 
 }  // namespace kvf::cli
 

@@ -9,7 +9,7 @@ namespace {
 
 // Six heads with full attention, and a window and a latent in other layers.
 Model Mixed() {
-  Model model("mixed", 7, 6, 16);
+  Model model = Model::Dense("mixed", 7, 6, 16);
   model.groups.push_back({"window",
                           {.retention = Retention::kWindow,
                            .window = 20,
@@ -45,7 +45,7 @@ TEST(Routes, BringEachDecodeRankExactlyItsBytesInOneWriteFromEachSender) {
 }
 
 TEST(Routes, SpreadRequestsOverTheRanksThatHoldTheSameHead) {
-  const Routes routes(Model("one head", 2, 1, 16), {.tp = 4}, {}, {});
+  const Routes routes(Model::Dense("one head", 2, 1, 16), {.tp = 4}, {}, {});
   std::vector<int> sent(4);
   for (size_t request = 0; request < 400; ++request)
     ++sent.at(routes.WritesOf(request, {0, 1}).at(0).prefill_rank);
@@ -53,7 +53,7 @@ TEST(Routes, SpreadRequestsOverTheRanksThatHoldTheSameHead) {
 }
 
 TEST(Routes, CompressByElementTypeUnlessGivenARatio) {
-  Model model("small", 1, 1, 250);
+  Model model = Model::Dense("small", 1, 1, 250);
   const auto compressed = [&](std::optional<double> ratio) {
     return Routes(model, {}, {}, ratio)
         .WritesOf(0, {0, 1})

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <tuple>
 #include <vector>
 
 #include "cli/process/hub.h"
@@ -49,13 +48,6 @@ struct ReplayJob {
   TeamSize team_size() const { return {prefill.ranks(), decode.ranks()}; }
   // "line 7" or "request 3"
   std::string NameOf(size_t request) const;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.model, self.prefill, self.decode, self.requests,
-                    self.cache_size, self.concurrency, self.arrivals,
-                    self.compressible, self.keeps_results, self.seed,
-                    self.options, self.memory);
-  }
 };
 
 // Tokens, bytes and latencies are of the requests that did not fail.
@@ -75,13 +67,6 @@ struct ReplayOutcome {
   // Of the first few requests that failed.
   std::vector<std::string> failures;
   std::vector<RequestResult> results;
-
-  static auto Fields(auto& self) {
-    return std::tie(self.failed, self.tokens, self.prefix_tokens, self.bytes,
-                    self.bytes_verified, self.wire_bytes, self.message_bytes,
-                    self.transfer_seconds, self.p50_seconds, self.p99_seconds,
-                    self.transport, self.failures, self.batches, self.results);
-  }
 };
 
 // Throws UsageError if a side has too many ranks.

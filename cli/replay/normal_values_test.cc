@@ -25,7 +25,7 @@ TEST(NormalValues, HaveUnitVariance) {
 }
 
 TEST(NormalValues, AreVerifiedToTheLastByte) {
-  const CacheGroup group = Model("small", 1, 2, 16).groups[0];
+  const CacheGroup group = Model::Dense("small", 1, 2, 16).groups[0];
   const Recode normal = NormalValues(group.shape.element);
   GroupPages pages(group, {}, 0, 1, {});
   const std::vector<int64_t> blocks = {0};

@@ -33,12 +33,6 @@ struct Observation {
   uint64_t bytes_verified = 0;
   double began = 0;  // Since its batch did.
   kvferry::Result::Seconds stages{};
-
-  static auto Fields(auto& self) {
-    return std::tie(self.failure, self.transport, self.seconds, self.bytes,
-                    self.wire_bytes, self.bytes_verified, self.began,
-                    self.stages);
-  }
 };
 
 struct Session {

@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 
 #include "kvferry.hpp"
 
@@ -22,11 +21,6 @@ struct RequestResult {
   kvferry::Result::Seconds decode{};
 
   bool ok() const { return failure.empty(); }
-
-  static auto Fields(auto& self) {
-    return std::tie(self.name, self.failure, self.bytes, self.began,
-                    self.seconds, self.prefill, self.decode);
-  }
 };
 
 }  // namespace kvf::cli

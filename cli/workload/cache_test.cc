@@ -60,7 +60,7 @@ TEST(Pattern, DependsOnSeedAndPosition) {
 }
 
 const Model& TestModel() {
-  static const Model model{"test", 5, 6, 32};
+  static const Model model = Model::Dense("test", 5, 6, 32);
   return model;
 }
 
@@ -164,9 +164,9 @@ TEST(Sharding, RefusesAStageWithNoCache) {
 
 TEST(Layout, RefusesShapesThatCannotBeBuilt) {
   EXPECT_THROW(Layout(TestGroup(), {.layout = "xyz"}, 0, 1), UsageError);
-  EXPECT_THROW(
-      Layout(Model("odd", 1, 1, 24).groups[0], {.layout = "tiled"}, 0, 1),
-      UsageError);
+  EXPECT_THROW(Layout(Model::Dense("odd", 1, 1, 24).groups[0],
+                      {.layout = "tiled"}, 0, 1),
+               UsageError);
 }
 
 }  // namespace

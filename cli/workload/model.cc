@@ -19,12 +19,12 @@ namespace {
 constexpr uint64_t kLargestConfig = 256 * kMiB;
 
 std::vector<Model> Presets() {
-  Model deepseek("deepseek-v3", 61, 1, 512 + 64);
+  Model deepseek = Model::Dense("deepseek-v3", 61, 1, 512 + 64);
   deepseek.groups[0].shape.planes = 1;
   return {
-      {"qwen2.5-0.5b", 24, 2, 64},
-      {"llama-3.1-8b", 32, 8, 128},
-      {"llama-3.3-70b", 80, 8, 128},
+      Model::Dense("qwen2.5-0.5b", 24, 2, 64),
+      Model::Dense("llama-3.1-8b", 32, 8, 128),
+      Model::Dense("llama-3.3-70b", 80, 8, 128),
       deepseek,
   };
 }
@@ -111,14 +111,13 @@ std::string CacheGroup::Describe() const {
   return text;
 }
 
-Model::Model(std::string name, uint32_t layers, uint32_t heads,
-             uint32_t head_size)
-    : name(std::move(name)),
-      layers(layers),
-      groups{{"kv",
-              {.heads = heads, .head_size = head_size},
-              std::vector<uint32_t>(layers)}} {
-  std::iota(groups[0].layers.begin(), groups[0].layers.end(), 0);
+Model Model::Dense(std::string name, uint32_t layers, uint32_t heads,
+                   uint32_t head_size) {
+  CacheGroup group{"kv",
+                   {.heads = heads, .head_size = head_size},
+                   std::vector<uint32_t>(layers)};
+  std::iota(group.layers.begin(), group.layers.end(), 0);
+  return {std::move(name), layers, {std::move(group)}};
 }
 
 uint64_t Model::BytesFor(Range tokens) const {

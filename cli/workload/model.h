@@ -69,9 +69,9 @@ struct CacheGroup {
 
 // The shape of a model's cache. A layer may be in several groups, or in none.
 struct Model {
-  Model() = default;
   // With full attention in every layer.
-  Model(std::string name, uint32_t layers, uint32_t heads, uint32_t head_size);
+  static Model Dense(std::string name, uint32_t layers, uint32_t heads,
+                     uint32_t head_size);
 
   std::string name;
   uint32_t layers = 0;
