@@ -49,7 +49,7 @@ TEST(Leaks, EachLevelIsWatched) {
 TEST(WatchedCache, ALateWriteShowsOnceOnPatrolOrOnReuse) {
   std::vector<std::string> alarms;
   WatchedCache watched(
-      {"test", 1, 1, 8}, {}, 64, 1, {},
+      Model::Dense("test", 1, 1, 8), {}, 64, 1, {},
       [&](const std::string& owner) { alarms.push_back(owner); });
   const std::vector<int64_t> blocks = watched.Claim(64);
   watched.Park(blocks, "first");

@@ -48,9 +48,9 @@ class Worker {
   Worker(Channel& supervisor, const WorkerSettings& settings)
       : supervisor_(supervisor),
         settings_(settings),
-        watched_({"chaos", kLayers, 4, 64}, ShardingOf(settings.index),
-                 kCacheTokens, settings.seed + 1 + settings.index,
-                 settings.memory,
+        watched_(Model::Dense("chaos", kLayers, 4, 64),
+                 ShardingOf(settings.index), kCacheTokens,
+                 settings.seed + 1 + settings.index, settings.memory,
                  [this](const std::string& owner) {
                    Tell({Event::Kind::kLateWrite,
                          Cat("blocks last used by ", owner,

@@ -23,7 +23,8 @@ constexpr uint64_t kMaxPlanes = 64;
 absl::Status CheckText(const char* what, std::string_view text) {
   return text.size() <= kMaxIdBytes
              ? absl::OkStatus()
-             : Invalid(what, " is over ", kMaxIdBytes, " bytes");
+             : Invalid(what, " is ", text.size(),
+                       " bytes, and the fixed limit is ", kMaxIdBytes);
 }
 
 absl::Status ReadContextParallel(const kvf_cache& described, RankLayout& rank) {
@@ -35,7 +36,7 @@ absl::Status ReadContextParallel(const kvf_cache& described, RankLayout& rank) {
   if (described.cp_interleave > kMaxTokens &&
       described.cp_interleave != KVF_CP_CONTIGUOUS) {
     return Invalid("cp_interleave ", described.cp_interleave,
-                   " is over the limit of ", kMaxTokens);
+                   " is over the fixed limit of ", kMaxTokens);
   }
   if (rank.cp_size > 1)
     rank.cp_interleave = std::max<uint64_t>(described.cp_interleave, 1);
@@ -170,14 +171,14 @@ absl::StatusOr<Cache> Cache::From(const kvf_cache& described) {
                    rank.pp_size);
   KVF_RETURN_IF_ERROR(ReadContextParallel(described, rank));
   if (rank.ranks() > kMaxPeers) {
-    return Invalid(SizesOf(rank), " make more ranks than the limit of ",
+    return Invalid(SizesOf(rank), " make more ranks than the fixed limit of ",
                    kMaxPeers);
   }
   KVF_RETURN_IF_ERROR(CheckText("the fingerprint", rank.fingerprint));
   KVF_RETURN_IF_ERROR(CheckText("the weights digest", rank.weights_digest));
   if (described.group_count == 0 || described.group_count > kMaxGroups) {
-    return Invalid("a cache has 1 to ", kMaxGroups, " groups, not ",
-                   described.group_count);
+    return Invalid("a cache has 1 to ", kMaxGroups,
+                   " groups, a fixed limit, not ", described.group_count);
   }
   for (size_t i = 0; i < described.group_count; ++i) {
     const kvf_group& group = described.groups[i];
@@ -226,9 +227,11 @@ absl::Status Cache::AddGroup(const kvf_group& described) {
                               ? CheckAlike(group.layouts[0], *parsed)
                               : parsed.status();
     if (status.ok() && tensor.layer >= kMaxLayers)
-      status = Invalid("its layer is over the limit of ", kMaxLayers);
+      status = Invalid("its layer is ", tensor.layer,
+                       ", and the fixed limit is ", kMaxLayers - 1);
     if (status.ok() && parsed->kv.extent() > kMaxPlanes)
-      status = Invalid("its kv axis has extent ", parsed->kv.extent());
+      status = Invalid("its kv axis has extent ", parsed->kv.extent(),
+                       ", and the fixed limit is ", kMaxPlanes);
     KVF_RETURN_IF_ERROR(Annotate(status, "tensor ", i));
 
     const size_t index =
@@ -305,7 +308,7 @@ absl::StatusOr<std::vector<BlockTable>> Cache::MakeSliceTables(
     return Invalid("there are ", lists.size(), " block lists for ",
                    groups_.size(), " groups");
   if (tokens > kMaxTokens)
-    return Invalid(tokens, " tokens are over the limit of ", kMaxTokens);
+    return Invalid(tokens, " tokens are over the fixed limit of ", kMaxTokens);
   std::vector<BlockTable> tables;
   for (size_t i = 0; i < lists.size(); ++i) {
     absl::StatusOr<BlockTable> table = MakeTable(i, lists[i], tokens, slice);

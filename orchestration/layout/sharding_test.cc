@@ -370,7 +370,7 @@ TEST(Sharding, RefusesADescriptionThatCannotBeRight) {
       refuses({.tp_size = 1 << 22, .pp_size = 1 << 21, .cp_size = 1 << 21},
               "limit of 4096"));
   EXPECT_TRUE(refuses({.cp_size = 2, .cp_interleave = kMaxTokens + 1},
-                      "over the limit of 1099511627776"));
+                      "over the fixed limit of 1099511627776"));
   EXPECT_TRUE(refuses({.flags = 7}, "unknown bits 0x6"));
 }
 

@@ -548,7 +548,8 @@ typedef struct kvf_group {
 /* Every context-parallel rank holds all of the group's tokens. */
 enum { KVF_GROUP_CP_REPLICATED = 1 };
 
-/* As cp_interleave: each rank holds one run of the request's blocks. */
+/* As cp_interleave: each rank holds one run of the request's blocks. The lowest
+ * ranks each take one block that is left over. */
 #define KVF_CP_CONTIGUOUS UINT64_MAX
 
 typedef struct kvf_cache {
@@ -633,7 +634,9 @@ KVF_API kvf_error* kvf_transceiver_cancel_remote_send(
 /* A request's blocks in one group. Entries that hold no token from
  * `first_token` up to the session's `tokens` are ignored, so they may be
  * placeholders. A group with no token axis moves every block in `ids`; to move
- * none, leave it empty and set `first_token` to `tokens`. */
+ * none, leave it empty and set `first_token` to `tokens`. Under context
+ * parallelism, `ids` and `first_block` count this rank's own blocks, and
+ * `first_token` the whole request. */
 typedef struct kvf_blocks {
   size_t size;
   const int64_t* ids;
@@ -654,7 +657,7 @@ typedef struct kvf_send_args {
   /* If set, nothing moves until kvf_send_slice, which takes aux and ready.
    * `group_count` may then be 0, and each slice brings its own blocks. */
   int32_t sliced;
-  /* Up to 1 MiB. Give it on every rank, or on tp_rank 0 of the last stage. */
+  /* Up to 1 MiB. Give it on every rank, or on the last stage's first. */
   kvf_bytes aux;
   kvf_ready ready;
   double timeout;
@@ -755,8 +758,8 @@ typedef struct kvf_offer_args {
   uint64_t bytes_per_second; /* A cap on all its pulls together, if not 0. */
 } kvf_offer_args;
 
-/* Lets any number of ranks pull these blocks, which must not change until the
- * outcome. The op succeeds when it is withdrawn, and fails with
+/* On return, any number of ranks may pull these blocks, which must not change
+ * until the outcome. The op succeeds when it is withdrawn, and fails with
  * KVF_DEADLINE_EXCEEDED when its lease ends, or at once with KVF_ID_REUSED
  * while another offer has the key. Its `bytes` are those of all its pulls. */
 KVF_API kvf_error* kvf_offer(kvf_transceiver transceiver,
@@ -766,9 +769,10 @@ KVF_API kvf_error* kvf_offer(kvf_transceiver transceiver,
  * used again. The op must still be released. */
 KVF_API kvf_error* kvf_offer_withdraw(kvf_op op);
 /* As kvf_receive, from the offers whose key is `args->id`. It may be repeated,
- * and `tokens` may be fewer than were offered. It does not wait for an offer:
- * with none, the op fails with KVF_NOT_GRANTED, and with KVF_UNSUPPORTED if a
- * peer's release has no offers. */
+ * and `tokens` may be fewer than were offered, unless the offer has contiguous
+ * shards or a group with no token axis. It does not wait for an offer: with
+ * none, the op fails with KVF_NOT_GRANTED, and with KVF_UNSUPPORTED if a peer's
+ * release has no offers. */
 KVF_API kvf_error* kvf_pull(kvf_transceiver transceiver,
                             const kvf_receive_args* args, kvf_op* op);
 

@@ -69,7 +69,7 @@ TEST(GrantedRanges, CannotSpanTwoMemories) {
 TEST(MeasureList, RefusesByTheCountsWithoutReadingTheArrays) {
   const kvf_span span{};
   EXPECT_TRUE(Fails(MeasureList({&span, kMaxDescriptors + 1}),
-                    KVF_RESOURCE_EXHAUSTED, "over the limit"));
+                    KVF_RESOURCE_EXHAUSTED, "over the fixed limit"));
   EXPECT_TRUE(Fails(MeasureList({nullptr, 1}), KVF_INVALID_ARGUMENT, "null"));
   EXPECT_TRUE(Fails(Admit({}, {{2, 0, &kZero, kMaxDescriptors + 1, 1}}),
                     KVF_RESOURCE_EXHAUSTED));

@@ -34,8 +34,8 @@ struct ListSize {
 
 inline absl::Status CheckLimits(const ListSize& size) {
   const auto too_many = [](uint64_t count, uint64_t limit, const char* what) {
-    return Error(KVF_RESOURCE_EXHAUSTED, count, what, " are over the limit of ",
-                 limit, " a write");
+    return Error(KVF_RESOURCE_EXHAUSTED, count, what,
+                 " are over the fixed limit of ", limit, " a write; split it");
   };
   if (size.strided > kMaxStridedDescriptors)
     return too_many(size.strided, kMaxStridedDescriptors,

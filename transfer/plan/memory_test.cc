@@ -152,7 +152,8 @@ TEST_F(DecodedMemory, OfMoreStridedDescriptorsThanTheLimit) {
   PackedList packed{"\x80\x80\x80\x01" + std::string(5 * count, '\0'),
                     6 * count};
   packed.bytes[8] = 1;
-  EXPECT_TRUE(Fails(Admit(packed), KVF_RESOURCE_EXHAUSTED, "over the limit"));
+  EXPECT_TRUE(
+      Fails(Admit(packed), KVF_RESOURCE_EXHAUSTED, "over the fixed limit"));
 }
 
 }  // namespace
