@@ -14,7 +14,8 @@
 namespace kvf::cli {
 namespace {
 
-// More would take minutes to simulate.
+constexpr double kChunksOfLongWait = 5e7;
+// More would take many minutes to simulate.
 constexpr uint64_t kMostChunks = 1'000'000'000;
 constexpr double kStepsWorthRepeating = 2e6;
 constexpr double kMostRuns = 31;
@@ -138,6 +139,11 @@ Forecast MakeForecast(const Traffic& traffic, const Network& network,
                          " chunks, and the fixed limit of a simulation is ",
                          Grouped(kMostChunks),
                          "; lower --requests, or raise --chunk-size"));
+  }
+  if (chunks > kChunksOfLongWait) {
+    Warn(Cat("simulating ", Fixed(chunks / 1e6, 0),
+             " million chunks may take minutes; lower --requests for a quicker "
+             "answer"));
   }
   const Staging& tighter =
       prefill.peer_share < decode.peer_share ? prefill : decode;

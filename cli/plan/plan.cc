@@ -17,20 +17,31 @@ namespace {
 
 // Enough for a steady p99, unless that would take more than a few seconds.
 constexpr double kMostRequests = 20'000;
-constexpr double kFewestRequests = 2'000;
-constexpr double kBytesWorthSimulating = 1e13;
+constexpr double kFewestForSteadyTail = 2'000;
+constexpr double kFewestRequests = 100;
+constexpr double kBytesWorthSimulating = 1e13;  // In chunks of kUsualChunk.
+constexpr uint64_t kUsualChunk = 4 * kMiB;
 
 // A short list of requests is repeated, whole, to give each random arrival one.
-size_t RequestsToSimulate(const ReplayJob& job) {
+size_t RequestsToSimulate(const ReplayJob& job, uint64_t chunk_size) {
   double bytes = 1;
   for (const Request& request : job.requests)
     bytes +=
         static_cast<double>(job.decode.BytesFor(job.model, request.tokens));
+  if (chunk_size != 0 && chunk_size < kUsualChunk)
+    bytes *= static_cast<double>(kUsualChunk) / static_cast<double>(chunk_size);
   const size_t listed = job.requests.size();
   const double wanted =
       std::clamp(kBytesWorthSimulating / bytes * static_cast<double>(listed),
                  kFewestRequests, kMostRequests);
-  return DivideUp(static_cast<uint64_t>(wanted), listed) * listed;
+  const size_t requests =
+      DivideUp(static_cast<uint64_t>(wanted), listed) * listed;
+  if (static_cast<double>(requests) < kFewestForSteadyTail) {
+    Warn(Cat(
+        "the requests have so many chunks that only ", Grouped(requests),
+        " are simulated, which makes p99 rough; --requests sets that number"));
+  }
+  return requests;
 }
 
 std::string DescribeLinks(const ReplayJob& job, const Network& network) {
@@ -43,9 +54,10 @@ std::string DescribeLinks(const ReplayJob& job, const Network& network) {
              FormatSeconds(network.round_trip_seconds), " round trip");
 }
 
-std::string DescribeArrivals(const PlanFlags& flags) {
+std::string DescribeArrivals(const PlanFlags& flags, size_t requests) {
   const ScheduleFlags& schedule = flags.load.schedule;
-  if (flags.concurrency) return Cat(*flags.concurrency, " at a time");
+  if (flags.concurrency)
+    return Cat(std::min<size_t>(*flags.concurrency, requests), " at a time");
   if (schedule.rate) return "at random times";
   return schedule.speedup ? Cat("at the trace's times, ",
                                 Rounded(*schedule.speedup), " times as fast")
@@ -72,7 +84,9 @@ Report Plan(const PlanFlags& flags) {
       .prefill_ranks = job.prefill.ranks(),
       .decode_ranks = job.decode.ranks(),
       .requests = load.schedule.rate || load.trace.empty()
-                      ? load.requests.value_or(RequestsToSimulate(job))
+                      ? (load.requests
+                             ? *load.requests
+                             : RequestsToSimulate(job, flags.ranks.chunk_size))
                       : job.requests.size(),
       .writes_of =
           [&](size_t request) {
@@ -95,7 +109,7 @@ Report Plan(const PlanFlags& flags) {
            shape(job.decode)),
        Cat("link       ", DescribeLinks(job, flags.network)),
        Cat("requests   ", Grouped(traffic.requests), " simulated, ",
-           DescribeArrivals(flags))}};
+           DescribeArrivals(flags, traffic.requests))}};
   AddAdvice(MakeForecast(traffic, flags.network, flags.ranks), flags.network,
             report);
   return report;

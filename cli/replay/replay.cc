@@ -106,6 +106,10 @@ Report Run(ReplayFlags& flags) {
         RandomArrivals(job.requests.size(), *flags.schedule.rate, job.seed);
   job.keeps_results = !flags.html.empty();
   if (job.keeps_results) html::CheckPageFile(flags.html);
+  for (const auto& [name, value] : job.options) {
+    if (job.keeps_results && name == "trace" && value == flags.html)
+      throw UsageError(Cat("--html and --trace both name ", Quoted(value)));
+  }
   CheckFeasible(job, flags.placement, AvailableMemory());
   auto partner = MeetPartner(flags.placement, TermsOf(job), job.options);
   const double start = Now();
@@ -167,8 +171,10 @@ void ReadRequests(const ReplayFlags& flags, bool follow_times, ReplayJob& job) {
   for (const std::string& note : trace.notes)
     Warn(Cat(flags.trace, ": ", note));
   try {
-    if (follow_times)
+    if (follow_times) {
       job.arrivals = SortByArrival(trace.requests, flags.schedule);
+      FindPrefixesAgain(trace, options);
+    }
   } catch (const UsageError& error) {
     throw UsageError(Cat(flags.trace, ": ", error.what()));
   }

@@ -12,29 +12,60 @@
 namespace kvf::cli {
 namespace {
 
-constexpr std::string_view kDateFormats[] = {
-    "%Y-%m-%d %H:%M:%E*S", "%Y-%m-%d %H:%M:%E*S %Ez", "%Y-%m-%d%ET%H:%M:%E*S",
-    "%Y-%m-%d%ET%H:%M:%E*S%Ez"};
+// With slashes and the year last, the day and the month could be either way
+// round.
+constexpr std::string_view kDays[] = {"%Y-%m-%d ", "%Y-%m-%d%ET", "%E4Y/%m/%d ",
+                                      "%d.%m.%E4Y "};
+constexpr std::string_view kClocks[] = {"%H:%M:%E*S",     "%H:%M:%E*S %Ez",
+                                        "%H:%M:%E*S UTC", "%H:%M",
+                                        "%I:%M:%E*S %p",  "%I:%M %p"};
 
-absl::Time TimeOf(const TraceRequest& request, std::optional<double> unit) {
+// A decimal comma becomes a point. "1,200" may be thousands, so it stays.
+std::string WithDecimalPoint(std::string time) {
+  const size_t comma = time.find(',');
+  if (comma > 3 || time.size() != comma + 4 || time.starts_with('0'))
+    std::ranges::replace(time, ',', '.');
+  return time;
+}
+
+bool IsNumber(const std::string& time, double& number) {
+  return absl::SimpleAtod(WithDecimalPoint(time), &number) &&
+         std::abs(number) < 1e18;
+}
+
+absl::Time TimeOf(const TraceRequest& request, const TraceRequest& first,
+                  std::optional<double> unit) {
   const auto refusal = [&](const std::string& why) {
     return UsageError(Cat("line ", request.line, ": ", why));
   };
   if (request.time.empty())
     throw refusal(
-        "the request has no time; give --rate or --concurrency instead");
-  if (double number = 0;
-      absl::SimpleAtod(request.time, &number) && std::abs(number) < 1e18) {
-    if (unit) return absl::UnixEpoch() + absl::Seconds(number * *unit);
+        "the request has no time, which would be named timestamp or "
+        "arrived_at; give --rate or --concurrency instead");
+  double number = 0;
+  const bool numbers = IsNumber(first.time, number);
+  const auto unless_mixed = [&](bool is_number, absl::Time time) {
+    if (is_number == numbers) return time;
+    throw refusal(Cat("the time ", Quoted(request.time), " and line ",
+                      first.line, "'s ", Quoted(first.time),
+                      " mix a number with a date"));
+  };
+  if (IsNumber(request.time, number)) {
+    if (unit)
+      return unless_mixed(true,
+                          absl::UnixEpoch() + absl::Seconds(number * *unit));
     throw refusal(Cat("the time ", Quoted(request.time),
                       " has no unit; give --time-unit, which is ms for "
                       "Mooncake's traces, and s for BurstGPT's and Vidur's"));
   }
-  for (const std::string_view format : kDateFormats) {
-    absl::Time time;
-    if (absl::ParseTime(format, request.time, &time, nullptr) &&
-        time != absl::InfiniteFuture() && time != absl::InfinitePast())
-      return time;
+  const std::string date = WithDecimalPoint(request.time);
+  for (const std::string_view day : kDays) {
+    for (const std::string_view clock : kClocks) {
+      absl::Time time;
+      if (absl::ParseTime(Cat(day, clock), date, &time, nullptr) &&
+          time != absl::InfiniteFuture() && time != absl::InfinitePast())
+        return unless_mixed(false, time);
+    }
   }
   throw refusal(
       Cat("the time ", Quoted(request.time),
@@ -49,7 +80,8 @@ std::vector<double> SortByArrival(std::vector<TraceRequest>& requests,
   std::vector<std::pair<absl::Time, size_t>> order;
   order.reserve(requests.size());
   for (const TraceRequest& request : requests)
-    order.emplace_back(TimeOf(request, flags.time_unit), order.size());
+    order.emplace_back(TimeOf(request, requests.front(), flags.time_unit),
+                       order.size());
   std::ranges::sort(order);
   std::vector<TraceRequest> sorted;
   std::vector<double> arrivals;

@@ -29,6 +29,18 @@ TEST(Schedule, ReadsDatesWithAndWithoutAZone) {
   EXPECT_THAT(SortByArrival(requests, {}), ElementsAre(0, 1.5, 2.5, 3.75));
 }
 
+TEST(Schedule, ReadsEachSpellingThatHasOnlyOneMeaning) {
+  auto dates =
+      At({"2023/11/16 18:15:00", "2023-11-16 18:16", "16.11.2023 18:16:01,5",
+          "2023-11-16 18:16:02 UTC", "2023-11-16 6:16:03 PM"});
+  EXPECT_THAT(SortByArrival(dates, {}), ElementsAre(0, 60, 61.5, 62, 63));
+  auto numbers = At({"0,500", "1,25"});
+  EXPECT_THAT(SortByArrival(numbers, {.time_unit = 1}), ElementsAre(0, 0.75));
+  for (auto unclear : {At({"5", "1,200"}), At({"5", "2023-11-16 18:16"}),
+                       At({"2023-11-16 18:16", "5"})})
+    EXPECT_THROW(SortByArrival(unclear, {.time_unit = 1}), UsageError);
+}
+
 TEST(Schedule, ScalesNumbersAndSortsTheRequests) {
   auto requests = At({"3000", "1000", "1e3", "2000.0"});
   EXPECT_THAT(SortByArrival(requests, {.speedup = 2, .time_unit = 1e-3}),

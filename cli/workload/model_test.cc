@@ -164,6 +164,14 @@ TEST(Model, RefusesWhatItCannotSizeByName) {
       {"t5", R"("is_encoder_decoder": true)", "encoder"},
       {"gemma2", R"("layer_types": ["full_attention"])", "1 entries"},
       {"jamba", "", "attn_layer_period"},
+      {"novel", R"("mixer_types": ["lightning-attn"])", "mixer_types"},
+      {"hunyuan_v1_moe", R"("use_cla": true)", "use_cla"},
+      {"deepseek_v2", R"("use_mla": false)", "use_mla"},
+      {"llama", R"("v_head_dim": 4)", "v_head_dim"},
+      {"llama", R"("sliding_window": 9, "sliding_window_pattern": 4)",
+       "sliding_window_pattern"},
+      {"mistral", R"("interleaved_sliding_window": [null, 9])",
+       "interleaved_sliding_window"},
       {"llama", R"("quantization_config": {"kv_cache_quant_algo": "NVFP4"})",
        "--dtype"},
   };
@@ -172,6 +180,23 @@ TEST(Model, RefusesWhatItCannotSizeByName) {
     EXPECT_THAT(message, HasSubstr(Cat("'", refused[0], "'")));
     EXPECT_THAT(message, HasSubstr(refused[2]));
   }
+}
+
+TEST(Model, NeverTakesTheKvHeadsForGrantedInSilence) {
+  const auto parse = [](std::string_view keys, std::string_view dtype = "fp8") {
+    return ParseModelConfig(
+        Cat(R"({"n_layer": 1, "n_head": 8, "n_embd": 64, )", keys, "}"), dtype);
+  };
+  EXPECT_THAT(parse("").notes,
+              testing::ElementsAre(HasSubstr("num_key_value_heads")));
+  for (const char* key :
+       {"num_key_value_head", "Num_Key_Value_Heads", "num_query_groups"})
+    EXPECT_THAT(Refusal([&] { parse(Cat("\"", key, "\": 2")); }),
+                HasSubstr(key));
+  const Model named =
+      parse(R"("architectures": ["GPT2LMHeadModel"], "torch_dtype": "auto")");
+  EXPECT_EQ(named.BytesPerToken(), 128U);
+  EXPECT_THAT(named.notes, testing::IsEmpty());
 }
 
 TEST(Model, SaysWhenItReadsAnUnknownArchitectureAsOrdinary) {

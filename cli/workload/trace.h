@@ -46,6 +46,9 @@ Trace ParseTrace(std::string_view bytes, const TraceOptions& options = {});
 // Likewise for a file, which may be gzip, or for standard input if it is "-".
 Trace LoadTrace(const std::string& path, const TraceOptions& options = {});
 
+// For after the requests have been put in another order.
+void FindPrefixesAgain(Trace& trace, const TraceOptions& options);
+
 }  // namespace kvf::cli
 
 #endif  // KVFERRY_CLI_WORKLOAD_TRACE_H_

@@ -56,6 +56,14 @@ TEST(Trace, ReadsTheSameHoweverItWasSaved) {
       "Caf\xe9\n" + csv + "\x1a",
       R"({"input_length": 1, "input_length": 374} {"input_length": 1200})",
       "Prompt tokens\n\n" + csv,
+      "# input_tokens, from the gateway\n" + csv,
+      "Input tokens\nMay 2024\n" + csv,
+      "Prompt tokens,by hour\n" + csv,
+      "#,ContextTokens\n# input_tokens\n1,374\n2,1200\n",
+      "Requests of May\n```\n{\"input_length\": 374}\n{\"input_length\": "
+      "1200}\n```",
+      "ContextTokens,prompt\n374,\"fix:\n```\n{x}\n```\"\n1200,\"also:\n```"
+      "\"\n",
       "ContextTokens,Note\n374,5\" disk\n1200, \"a,b\"\n",
       "Timestamp,Model,Request tokens,Total tokens\n1,a,374,380\n2,b,1200,1300",
       "arrived_at,num_prefill_tokens,num_decode_tokens\n0.0,374,4\n0.5,1200,9",
@@ -108,6 +116,14 @@ TEST(Trace, RefusesFilesThatAreNoTrace) {
   EXPECT_THAT(refusal("a,b\n1,2\n"), HasSubstr("ContextTokens"));
   EXPECT_THAT(refusal({"\x1f\x8b\x08\0\0", 5}), HasSubstr("not text"));
   EXPECT_THAT(refusal("ContextTokens;b\n1,200;2\n"), HasSubstr("thousands"));
+}
+
+TEST(Trace, NeitherAddsNorDropsARowInSilence) {
+  EXPECT_THAT(
+      Refusal([] { ParseTrace("id,ContextTokens\n1,100\nTotal:,100"); }),
+      HasSubstr("line 3: "));
+  EXPECT_THAT(ParseTrace("id,ContextTokens\n#1,100\n# a note\n2,5").notes,
+              ElementsAre(HasSubstr("left out: 1")));
 }
 
 TEST(Trace, SurvivesDeepNesting) {
@@ -192,6 +208,34 @@ TEST(Prefixes, TakeTheBlockSizeFromAColumnOrTheFlag) {
       "50,\"[1, 2, 3, 4]\",20\n50,\"['1', '2', '9']\",20\n";
   EXPECT_THAT(Prefixes(csv), ElementsAre(0, 40));
   EXPECT_THAT(Prefixes(csv, 7), ElementsAre(0, 14));
+}
+
+TEST(Prefixes, WarnOfABlockSizeThatTheHashesBelie) {
+  const std::string trace = Hashed(320, 20, 3, 1) + Hashed(320, 20, 3, 2);
+  const auto notes = [&](uint64_t block) {
+    return ParseTrace(trace, {.prefix_cache = true, .hash_block_tokens = block})
+        .notes;
+  };
+  EXPECT_THAT(notes(512), ElementsAre(HasSubstr("overstated")));
+  EXPECT_THAT(notes(16), ElementsAre());
+}
+
+TEST(Prefixes, TakeNoGapForAHash) {
+  const std::string header = "ContextTokens,hash_ids\n";
+  EXPECT_THAT(Prefixes(header + "64,1|2|3|4\n64,1|2|5|6"), ElementsAre(0, 32));
+  for (const char* cell : {"nan", "None", "[0 1 ... 8 9]"})
+    EXPECT_THAT(Refusal([&] { Prefixes(Cat(header, "640,", cell)); }),
+                HasSubstr("not a block's hash"));
+}
+
+TEST(Prefixes, ComeOnlyFromRequestsThatAreEarlierInTheNewOrder) {
+  const TraceOptions options{.prefix_cache = true};
+  Trace trace =
+      ParseTrace(Hashed(1024, 2, 1, 1) + Hashed(1024, 2, 1, 2), options);
+  std::swap(trace.requests[0], trace.requests[1]);
+  FindPrefixesAgain(trace, options);
+  EXPECT_EQ(trace.requests[0].prefix_tokens, 0U);
+  EXPECT_EQ(trace.requests[1].prefix_tokens, 512U);
 }
 
 TEST(Prefixes, AskForABlockSizeThatCannotBeTold) {

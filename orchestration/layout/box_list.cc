@@ -169,7 +169,8 @@ uint64_t StepsOfBox(const Cache& cache, const Part& part, const Box& box) {
       pieces * (part.order.head_by_head ? box.heads.size() : 1);
   const uint64_t planes =
       layout.planes * std::min<uint64_t>(part.layers.size(), box.layers.size());
-  return offsets * std::min<uint64_t>(group.layouts.size(), planes) + planes;
+  return offsets * std::min<uint64_t>(group.layouts.size(), planes) +
+         planes * ShapesOfCut(part, box.tokens);
 }
 
 }  // namespace kvf

@@ -120,4 +120,12 @@ uint64_t StepsToCut(const Part& part, Range tokens) {
   return tokens.size() / std::max<uint64_t>(part.order.token_granule, 1) + 1;
 }
 
+// A piece fits in a granule, and each of its three counts varies by itself.
+uint64_t ShapesOfCut(const Part& part, Range tokens) {
+  const uint64_t granule = part.shards ? std::min(part.shards->sender.granule,
+                                                  part.shards->receiver.granule)
+                                       : 1;
+  return std::min(StepsToCut(part, tokens), 3 * granule);
+}
+
 }  // namespace kvf

@@ -60,6 +60,8 @@ Range TokensOf(const Part& part, Range within);
 uint64_t CountOf(const Part& part, Range tokens);
 // About how many pieces they make, or steps it takes to find those.
 uint64_t StepsToCut(const Part& part, Range tokens);
+// About how many different shapes those pieces have, at most.
+uint64_t ShapesOfCut(const Part& part, Range tokens);
 
 }  // namespace kvf
 

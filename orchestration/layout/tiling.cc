@@ -38,6 +38,13 @@ absl::StatusOr<const Part*> Tiling::Claim(const Box& box) {
                  box.heads, " of group ", Quoted(box.group),
                  " were not asked for");
   }
+  // Such a box would claim nothing, and so could be repeated without end.
+  if (std::ranges::none_of(part->layers, [&](uint32_t layer) {
+        return box.layers.Contains(layer);
+      })) {
+    return Error(KVF_NOT_GRANTED, "none of layers ", box.layers, " of group ",
+                 Quoted(box.group), " was asked for");
+  }
   std::vector<Claimed>& layers = claimed_[part - parts_.data()];
   for (size_t i = 0; i < layers.size(); ++i) {
     if (!box.layers.Contains(part->layers[i]) || Insert(layers[i], box.tokens))

@@ -32,9 +32,10 @@ TEST(Tiling, ARepeatedLayerDoesNotMakeUpForAMissingOne) {
 }
 
 TEST(Tiling, RefusesWhatWasNotAskedFor) {
-  for (const Box& box : {Box{"scales", {3, 4}, kHeads, {0, 1}},
-                         Box{"kv", {3, 4}, {2, 3}, {0, 1}},
-                         Slice({3, 4}, {8, 13}), Slice({3, 4}, {5, 2})})
+  for (const Box& box :
+       {Box{"scales", {3, 4}, kHeads, {0, 1}},
+        Box{"kv", {3, 4}, {2, 3}, {0, 1}}, Slice({3, 4}, {8, 13}),
+        Slice({3, 4}, {5, 2}), Slice({0, 0}, {0, 12}), Slice({4, 5}, {0, 12})})
     EXPECT_TRUE(Fails(TwoLayers().Claim(box), KVF_NOT_GRANTED));
 }
 

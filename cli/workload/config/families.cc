@@ -115,4 +115,16 @@ const Family* FindFamily(std::string_view model_type) {
   return nullptr;
 }
 
+std::string_view TypeOfClass(std::string_view name) {
+  const std::string folded = FoldName(name);
+  for (const Family& family : kFamilies) {
+    for (const std::string_view type : Split(family.model_types, ' ')) {
+      if (!type.empty() && (folded == FoldName(type) + "forcausallm" ||
+                            folded == FoldName(type) + "lmheadmodel"))
+        return type;
+    }
+  }
+  return name;
+}
+
 }  // namespace kvf::cli

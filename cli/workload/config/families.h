@@ -47,6 +47,9 @@ struct Family {
 // Null if it is not known. The empty type is a shape that someone wrote out.
 const Family* FindFamily(std::string_view model_type);
 
+// "llama" for "LlamaForCausalLM". A class that is not known keeps its name.
+std::string_view TypeOfClass(std::string_view name);
+
 }  // namespace kvf::cli
 
 #endif  // KVFERRY_CLI_WORKLOAD_CONFIG_FAMILIES_H_

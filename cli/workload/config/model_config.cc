@@ -142,6 +142,15 @@ Model Size(const TextModel& text, std::string_view dtype) {
   rapidjson::Document defaults;
   Parse(family.defaults, defaults);
   const Config config = text.config.Over(Config(&defaults));
+  RefuseUnreadKeys(config, family);
+  if (text.type.empty() &&
+      !config.Has({"num_key_value_heads", "num_key_value_heads_per_layer",
+                   "num_kv_heads", "n_kv_heads", "n_head_kv", "multi_query",
+                   "multi_query_group_num", "kv_lora_rank"})) {
+    model.notes.emplace_back(
+        "the config has no num_key_value_heads, so every attention head is "
+        "taken to have keys and values of its own");
+  }
 
   const Config::Names type_names = {"dtype", "torch_dtype"};
   auto type = text.config.Text(type_names);
@@ -150,11 +159,14 @@ Model Size(const TextModel& text, std::string_view dtype) {
     model.notes.emplace_back(
         "the config has no dtype, so bfloat16 is taken; --dtype changes that");
   }
-  const ElementType model_type = ElementType::Named(type.value_or("bfloat16"));
-  const ElementType cache_type =
-      dtype.empty()
-          ? QuantisedType(text.config.Over(text.enclosing)).value_or(model_type)
-          : ElementType::Named(dtype);
+  const auto model_type = [&] {
+    return ElementType::Named(type.value_or("bfloat16"));
+  };
+  const ElementType cache_type = [&] {
+    if (!dtype.empty()) return ElementType::Named(dtype);
+    const auto quantised = QuantisedType(text.config.Over(text.enclosing));
+    return quantised ? *quantised : model_type();
+  }();
 
   const std::vector<LayerKind> kinds = LayerKinds(config, family);
   const AttentionShapes attention(config, family, kinds.size(), cache_type);
@@ -167,7 +179,7 @@ Model Size(const TextModel& text, std::string_view dtype) {
     }
     if (kind == LayerKind::kRecurrent || kind == LayerKind::kFullAndRecurrent) {
       for (const Part& part :
-           StateShapes(config, family.recurrence, model_type)) {
+           StateShapes(config, family.recurrence, model_type())) {
         Add(model, layer, part);
       }
     }
@@ -180,20 +192,22 @@ Model Size(const TextModel& text, std::string_view dtype) {
 
 Model ParseModelConfig(std::string_view bytes, std::string_view dtype) {
   rapidjson::Document document;
-  Parse(DecodeText(bytes), document);
+  Parse(WithoutFences(DecodeText(bytes)), document);
   const Config whole(&document);
   TextModel text = FindTextModel(whole);
   // A config that has only the name of its class is no shape written by hand.
   if (const auto classes = whole.Texts({"architectures"});
       text.type.empty() && !classes.empty()) {
-    text.type = classes.front();
+    text.type = TypeOfClass(classes.front());
   }
   try {
     return Size(text, dtype);
   } catch (const UsageError& error) {
     if (text.type.empty()) throw;
     throw UsageError(Cat("the cache of ", Quoted(text.type),
-                         " cannot be sized: ", error.what()));
+                         " cannot be sized: ", error.what(),
+                         "; to approximate it, write its shape in a config "
+                         "with no model_type or architectures"));
   }
 }
 

@@ -15,7 +15,8 @@ constexpr std::string_view kUnderstood =
     "attention_chunk_size head_dim kv_channels kv_lora_rank layer_types "
     "max_window_layers mlp_layer_types multi_query_group_num n_head_kv "
     "n_kv_heads "
-    "num_kv_heads num_kv_shared_layers num_local_experts qk_head_dim "
+    "num_key_value_heads num_key_value_heads_per_layer num_kv_heads "
+    "num_kv_shared_layers num_local_experts qk_head_dim "
     "qk_nope_head_dim qk_rope_head_dim sliding_window use_cache "
     "use_sliding_window decoder_sparse_step";
 
@@ -24,11 +25,33 @@ constexpr std::string_view kHints =
     "_head_dim attention_layer attn_config attn_layer attn_type block_config "
     "block_type cca_ compress conv cross encoder_decoder full_att global "
     "hybrid "
-    "index_ indexer kv layer_type linear local loop lru mamba pattern "
+    "index_ indexer key_value kv layer_group layer_type lightning linear local "
+    "loop lru mamba mixer pattern query_group "
     "per_layer recurren retention rwkv sparse ssm state_ swa use_cla ut_steps "
     "window";
 
+[[noreturn]] void RefuseKey(std::string_view key) {
+  throw UsageError(
+      Cat("what ", Quoted(key), " means for its cache is not known"));
+}
+
 }  // namespace
+
+void RefuseUnreadKeys(const Config& config, const Family& family) {
+  if (config.Flag("use_cla") == true) RefuseKey("use_cla");
+  if (config.Flag("use_mla") == false && config.Has({"kv_lora_rank"}))
+    RefuseKey("use_mla");
+  if (const auto value_size = config.FindCount({"v_head_dim"});
+      value_size && !config.Has({"kv_lora_rank"}) &&
+      value_size != config.FindCount({"head_dim"}))
+    RefuseKey("v_head_dim");
+  if (family.schedule != Schedule::kUniform || config.Has({"layer_types"}))
+    return;
+  for (const std::string_view key : config.KeysInUse()) {
+    if (key == "interleaved_sliding_window" || key == "sliding_window_pattern")
+      RefuseKey(key);
+  }
+}
 
 void RequireOrdinaryAttention(const Config& config) {
   const std::vector<std::string_view> understood = Split(kUnderstood, ' ');
@@ -47,8 +70,7 @@ void RequireOrdinaryAttention(const Config& config) {
         })) {
       continue;
     }
-    throw UsageError(
-        Cat("what ", Quoted(key), " means for its cache is not known"));
+    RefuseKey(key);
   }
   if (!listed && config.Has({"attention_chunk_size"})) {
     throw UsageError("it has attention_chunk_size, and no layer_types");

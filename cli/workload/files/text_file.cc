@@ -71,7 +71,7 @@ std::string ReadFile(const std::string& path, uint64_t most_bytes) {
 }
 
 std::string DecodeText(std::string_view bytes) {
-  const std::string text =
+  std::string text =
       absl::StrReplaceAll(ToUtf8(bytes), {{"\r\r\n", "\n"},
                                           {"\r\n", "\n"},
                                           {"\r", "\n"},
@@ -83,6 +83,10 @@ std::string DecodeText(std::string_view bytes) {
     throw UsageError(
         "it is not text; unpack it, or save it as CSV or JSON, first");
   }
+  return text;
+}
+
+std::string WithoutFences(std::string_view text) {
   return absl::StrJoin(absl::StrSplit(text, '\n'), "\n",
                        [](std::string* out, std::string_view line) {
                          if (!line.starts_with("```")) out->append(line);

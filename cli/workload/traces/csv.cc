@@ -5,6 +5,7 @@
 #include <string>
 #include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_split.h"
 #include "cli/support/error.h"
 #include "cli/support/text.h"
@@ -13,9 +14,6 @@
 
 namespace kvf::cli {
 namespace {
-
-// Titles and notes may stand above the header.
-constexpr size_t kMostLinesAboveHeader = 100;
 
 std::string_view FirstLine(std::string_view text) {
   return text.substr(0, text.find('\n'));
@@ -30,6 +28,7 @@ void DropLine(std::string_view& text, size_t& line) {
 bool BeginsWithComment(std::string_view text) {
   constexpr std::string_view kErrors[] = {
       "#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"};
+  if (text.starts_with("```")) return true;
   return text.starts_with('#') &&
          std::ranges::none_of(kErrors, [&](std::string_view error) {
            return text.starts_with(error);
@@ -57,18 +56,34 @@ std::optional<Header> ReadHeader(std::string_view text, size_t line,
   return std::nullopt;
 }
 
+// Whether the row that `text` begins with has a number where its length
+// belongs.
+bool BeginsWithRow(std::string_view text, const Header& header) {
+  const std::vector<std::string> cells =
+      ParseCsvRow(text, header.separator).cells;
+  return cells.size() > header.length && !cells[header.length].empty() &&
+         absl::ascii_isdigit(cells[header.length].front());
+}
+
+// A title such as "Prompt tokens, by hour" would pass for a header, so the
+// header is the last such line before the first row.
 Header TakeHeader(std::string_view& text, size_t& line,
                   const TraceOptions& options) {
   const std::string_view first = FirstLine(Trim(text));
-  while (!text.empty() && line <= kMostLinesAboveHeader) {
-    std::optional<Header> header = ReadHeader(FirstLine(text), line, options);
-    DropLine(text, line);
-    if (!header) continue;
-    // A title such as "Prompt tokens" would pass for a header of one column.
-    std::optional<Header> below =
-        ReadHeader(FirstLine(Trim(text)), line, options);
-    if (!below || header->names.size() > 1) return *std::move(header);
+  std::optional<Header> header;
+  std::string_view rest = text;
+  for (size_t next = line; !rest.empty() && next <= kMostLinesAboveHeader &&
+                           !(header && BeginsWithRow(rest, *header));) {
+    const bool is_note = header && BeginsWithComment(rest);
+    std::optional<Header> later =
+        is_note ? std::nullopt : ReadHeader(FirstLine(rest), next, options);
+    DropLine(rest, next);
+    if (!later) continue;
+    header = std::move(later);
+    text = rest;
+    line = next;
   }
+  if (header) return *std::move(header);
   throw UsageError(Cat("it is not JSON lines, and its first ",
                        kMostLinesAboveHeader, " lines have ", NoLength(options),
                        "; it begins ", Quoted(first)));
@@ -77,8 +92,8 @@ Header TakeHeader(std::string_view& text, size_t& line,
 // From a list as Python prints one: [1, 2] or ['a', 'b'].
 std::vector<uint64_t> ReadHashes(std::string_view cell, size_t line) {
   std::vector<uint64_t> hashes;
-  for (const std::string_view hash :
-       absl::StrSplit(cell, absl::ByAnyChar("[](),;' \n"), absl::SkipEmpty())) {
+  for (const std::string_view hash : absl::StrSplit(
+           cell, absl::ByAnyChar("[](),;|' \n"), absl::SkipEmpty())) {
     hashes.push_back(ParseHash(hash, line));
   }
   return hashes;
@@ -93,6 +108,12 @@ TraceRequest ReadRequest(CsvRow row, size_t line, const Header& header,
     RefuseLine(line, Cat("it has ", row.cells.size(),
                          " values, and the header has ", width));
   }
+  constexpr std::string_view kSummaries[] = {"average", "grandtotal", "mean",
+                                             "sum",     "total",      "totals"};
+  if (std::ranges::count(kSummaries, FoldName(row.cells.front())) > 0)
+    RefuseLine(line,
+               Cat(Quoted(row.cells.front()),
+                   " begins a summary, and not a request; delete the row"));
   row.cells.resize(width);
   const auto count = [&](size_t column) {
     return ParseTokenCount(header.names[column], row.cells[column], line,
@@ -120,6 +141,14 @@ TraceRequest ReadRequest(CsvRow row, size_t line, const Header& header,
 
 }  // namespace
 
+bool IsCsvHeader(std::string_view line, const TraceOptions& options) {
+  try {
+    return ReadHeader(line, 0, options).has_value();
+  } catch (const UsageError&) {
+    return true;  // Reading it in earnest will say what is wrong with it.
+  }
+}
+
 Trace ParseCsvTrace(std::string_view text, const TraceOptions& options) {
   size_t line = 1;
   const Header header = TakeHeader(text, line, options);
@@ -127,9 +156,12 @@ Trace ParseCsvTrace(std::string_view text, const TraceOptions& options) {
   const bool logs_failures =
       FoldName(header.names[header.length]) == "requesttokens";
   size_t failures = 0;
+  size_t rows_in_comments = 0;
   Trace trace;
   while (!text.empty() && trace.requests.size() < options.limit) {
     if (BeginsWithComment(text)) {
+      if (header.length > 0 && BeginsWithRow(FirstLine(text), header))
+        ++rows_in_comments;
       DropLine(text, line);
       continue;
     }
@@ -147,6 +179,11 @@ Trace ParseCsvTrace(std::string_view text, const TraceOptions& options) {
     } else {
       trace.requests.push_back(std::move(request));
     }
+  }
+  if (rows_in_comments > 0) {
+    trace.notes.push_back(
+        Cat("rows that begin with # are comments, and are left out: ",
+            Grouped(rows_in_comments)));
   }
   if (failures > 0) {
     trace.notes.push_back(

@@ -7,6 +7,7 @@
 #include <initializer_list>
 #include <string>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/strip.h"
 #include "cli/support/error.h"
 #include "cli/support/text.h"
@@ -118,7 +119,10 @@ uint64_t ParseHash(std::string_view value, size_t line) {
   // A table with a missing value turns its whole numbers into 12.0.
   const std::string_view hash = absl::StripSuffix(value, ".0");
   const std::vector<std::string_view> parts = Split(hash, '.');
-  if (hash.empty() || hash == "NaN" ||
+  // The last is where NumPy has shortened a long list.
+  constexpr std::string_view kGaps[] = {"",     "nan",  "<na>",
+                                        "none", "null", "..."};
+  if (std::ranges::count(kGaps, absl::AsciiStrToLower(hash)) > 0 ||
       (parts.size() == 2 && std::ranges::all_of(parts, AllDigits))) {
     RefuseLine(line, Cat(Quoted(value), " is not a block's hash"));
   }

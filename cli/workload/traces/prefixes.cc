@@ -116,14 +116,24 @@ uint64_t InferBlockTokens(Trace& trace) {
 void FindPrefixes(Trace& trace, uint64_t block_tokens) {
   const std::vector<uint64_t> shared = SharedBlocks(trace.requests);
   uint64_t inferred = 0;
+  bool has_warned = false;
   for (size_t i = 0; i < shared.size(); ++i) {
-    if (shared[i] == 0) continue;
     TraceRequest& request = trace.requests[i];
+    request.prefix_tokens = 0;
+    if (shared[i] == 0) continue;
     uint64_t size =
         block_tokens != 0 ? block_tokens : request.hash_block_tokens;
     if (size == 0) {
       if (inferred == 0) inferred = InferBlockTokens(trace);
       size = inferred;
+    } else if (HashesOf(request).size() > DivideUp(request.tokens, size) &&
+               !std::exchange(has_warned, true)) {
+      trace.notes.push_back(
+          Cat("line ", request.line, ": ", Grouped(HashesOf(request).size()),
+              " hashes of ", Grouped(size), " tokens each are too many for ",
+              Grouped(request.tokens),
+              " tokens; unless they cover the output too, the block size is "
+              "wrong and the saving is overstated"));
     }
     request.prefix_tokens = std::min(shared[i] * size, request.tokens);
   }

@@ -79,14 +79,15 @@ void Offer::OnRequest(Incarnation caller, Peer& peer, RequestData request,
 }
 
 // About what its write holds while it waits for a slot: its own copy of aux, an
-// offset for each run of tokens, and a shape for each layer.
+// offset for each run of tokens, and its shapes for each layer's K and V.
 uint64_t Offer::HeapFor(const RequestData& request) const {
   constexpr uint64_t kPerPull = 2 << 10;
   uint64_t bytes = kPerPull + source_.slices.front().aux.size();
   for (const Part& part : request.parts) {
-    const uint64_t runs =
-        StepsToCut(part, part.tokens & Range{0, source_.tokens});
-    bytes += runs * sizeof(uint64_t) + part.layers.size() * 4 * sizeof(Pattern);
+    const Range tokens = part.tokens & Range{0, source_.tokens};
+    bytes +=
+        StepsToCut(part, tokens) * sizeof(uint64_t) +
+        ShapesOfCut(part, tokens) * 2 * part.layers.size() * sizeof(Pattern);
   }
   return bytes;
 }
