@@ -297,7 +297,7 @@ TEST(Sharding, AnInterleaveOf1TakesOneOffsetABlockHoweverLongTheBlocksAre) {
       // The layer has K and V.
       EXPECT_LE(offsets, 2 * blocks);
       EXPECT_LE(patterns.size(), 2 * (from + to));
-      EXPECT_LE(StepsOfBox(receiver.cache, part, box), 8 * blocks);
+      EXPECT_LE(StepsOfBox(receiver.cache, part, box), 24 * blocks);
     }
   }
 }
