@@ -225,10 +225,16 @@ void Transceiver::OnCallerMessage(const std::string& route,
     return;
   }
   auto* request = std::get_if<RequestData>(&envelope->body);
-  if (!ours || (request != nullptr && request->awaited &&
-                engine_.peers().Find(envelope->source) == nullptr)) {
+  const auto* failure = std::get_if<SessionFailure>(&envelope->body);
+  // A released rank's failure does not say how large its group is, and so could
+  // be taken for another group's. It comes again after the rank has registered.
+  const bool must_register =
+      (request != nullptr && request->awaited &&
+       engine_.peers().Find(envelope->source) == nullptr) ||
+      (failure != nullptr && failure->attempt.ranks == 0 &&
+       router_.RanksOf(envelope->source) == 0);
+  if (!ours || must_register)
     return router_.AnswerCaller(route, *envelope, Stranger{});
-  }
   if (!router_.NoteCaller(envelope->source, route).ok()) return;
   router_.AnswerCaller(route, *envelope, Ack{});
   if (request != nullptr) {
@@ -236,7 +242,7 @@ void Transceiver::OnCallerMessage(const std::string& route,
         ? OnRequest(envelope->source, std::move(*request), bytes.size())
         : OnPull(envelope->source, std::move(*request), bytes.size());
   }
-  if (const auto* failure = std::get_if<SessionFailure>(&envelope->body))
+  if (failure != nullptr)
     OnReceiverFailure(envelope->source, *failure, bytes.size());
   if (const auto* extend = std::get_if<ExtendSession>(&envelope->body)) {
     const auto session = sends_.find(extend->attempt.id);

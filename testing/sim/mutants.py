@@ -223,9 +223,8 @@ MUTANTS = [
     Mutant(
         "keeping a shared buffer until it is mapped",
         "transfer/agent/link/rail.cc",
-        "KVF_ASSIGN_OR_RETURN(buffer.mapping, pools_.MapPeerBuffer(buffer.memfd));",
-        "const UniqueFd memfd = std::move(buffer.memfd); "
-        "KVF_ASSIGN_OR_RETURN(buffer.mapping, pools_.MapPeerBuffer(memfd));",
+        "pools_.MapPeerBuffer(buffer.memfd, sharing));",
+        "pools_.MapPeerBuffer(UniqueFd(std::move(buffer.memfd)), sharing));",
     ),
     Mutant(
         "the checksum before a scatter",
@@ -283,10 +282,10 @@ MUTANTS = [
         "if (!pulls_.empty()) return std::exchange(done_, [](Outcome) {})({});",
     ),
     Mutant(
-        "a closing grant's wait for the answers to its reads",
+        "a closing grant's stopping of the answers to its reads",
         "transfer/agent/write/receiver.cc",
-        "answers_.Uses(token))",
-        "false)",
+        "answers_.Stop(token, grant.refusal);",
+        "",
     ),
     Mutant(
         "refusing reads of a grant that is not readable",

@@ -43,18 +43,13 @@ bool Delivery::IsOfAnotherInstance(const Attempt& attempt) const {
          attempt.instance != instance_;
 }
 
-// The size of a group is unknown if a released rank has failed before it could
-// register.
 bool Delivery::Lacks(const Attempt& attempt) const {
-  if (members_.contains(attempt.place) || IsOfAnotherInstance(attempt))
-    return false;
-  if (ranks_ == 0)
-    return attempt.ranks == 0 || members_.rbegin()->first < attempt.ranks;
-  return attempt.ranks == 0 ? attempt.place < ranks_ : attempt.ranks == ranks_;
+  return attempt.ranks == ranks_ && !members_.contains(attempt.place) &&
+         !IsOfAnotherInstance(attempt);
 }
 
 Delivery::Member& Delivery::Add(Incarnation caller, const Attempt& attempt) {
-  ranks_ = std::max(ranks_, attempt.ranks);
+  ranks_ = attempt.ranks;
   if (instance_.empty()) instance_ = attempt.instance;
   if (const Peer* peer = engine_.peers().Find(caller);
       peer != nullptr && attempt.place < peers_place_) {

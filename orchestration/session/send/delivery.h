@@ -33,7 +33,7 @@ class Delivery final : private RankDelivery::Owner {
 
   const std::optional<absl::Status>& outcome() const { return outcome_; }
   const std::string& instance() const { return instance_; }
-  uint64_t ranks() const { return ranks_; }  // 0 if not known.
+  uint64_t ranks() const { return ranks_; }
   bool drained() const;
   bool has_asked() const { return asked_ > 0; }
   bool HasUnnamedRank() const;
