@@ -60,8 +60,7 @@ TEST(Trace, ReadsTheSameHoweverItWasSaved) {
       "Input tokens\nMay 2024\n" + csv,
       "Prompt tokens,by hour\n" + csv,
       "#,ContextTokens\n# input_tokens\n1,374\n2,1200\n",
-      "Requests of May\n```\n{\"input_length\": 374}\n{\"input_length\": "
-      "1200}\n```",
+      "May\n```\n{\"input_length\": 374}\n{\"input_length\": 1200}\n```",
       "ContextTokens,prompt\n374,\"fix:\n```\n{x}\n```\"\n1200,\"also:\n```"
       "\"\n",
       "ContextTokens,Note\n374,5\" disk\n1200, \"a,b\"\n",

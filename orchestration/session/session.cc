@@ -62,9 +62,11 @@ Outcome SessionAccount::Close(const char* verb, const std::string& id,
           " bytes over ", outcome_.transport, " in ",
           Describe(outcome_.timings));
   } else {
-    const bool asked_for =
-        CodeOf(status) == KVF_CANCELLED || CodeOf(status) == KVF_DRAINING;
-    Log(asked_for ? KVF_LOG_INFO : KVF_LOG_WARNING, verb, " ", Quoted(id),
+    // A pull that finds no offer is a cache miss.
+    const bool routine =
+        CodeOf(status) == KVF_CANCELLED || CodeOf(status) == KVF_DRAINING ||
+        (CodeOf(status) == KVF_NOT_GRANTED && std::string_view(verb) == "pull");
+    Log(routine ? KVF_LOG_INFO : KVF_LOG_WARNING, verb, " ", Quoted(id),
         " failed: ", status.message());
   }
   outcome_.status = std::move(status);
