@@ -24,6 +24,7 @@ Peer::Hold::~Hold() {
 
 Peer::Transfer::Transfer(Peer& peer)
     : peer_(peer), entry_(peer.transfers_.insert(peer.transfers_.end(), this)) {
+  peer_.rails_.NoteNewWork(peer_.reactor_.now());
   peer_.NoteUse();
 }
 
@@ -37,6 +38,7 @@ Peer::Watch::Watch(Peer& peer, Callback on_lost)
       entry_(peer.watches_.insert(
           peer.watches_.end(),
           std::make_shared<Callback>(std::move(on_lost)))) {
+  peer_.rails_.NoteNewWork(peer_.reactor_.now());
   peer_.NoteUse();
 }
 

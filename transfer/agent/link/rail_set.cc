@@ -18,7 +18,8 @@ RailSet::RailSet(std::vector<Route> routes, bool resumes, Duration peer_timeout,
                  MakeRail make_rail, Time now)
     : resumes_(resumes),
       make_rail_(std::move(make_rail)),
-      chooser_(routes.size()) {
+      chooser_(routes.size()),
+      refusals_(routes.size()) {
   // Nothing between two processes of a host drops or resets a connection.
   const bool may_heal = resumes && !routes[0].transport.traits().shares_staging;
   if (may_heal) refusal_grace_ = 2 * Liveness::PingInterval(peer_timeout);
@@ -74,7 +75,7 @@ bool RailSet::flushed() const {
 void RailSet::NoteLife(uint32_t rail, Time now) {
   if (!members_[rail].health.up()) return;
   members_[rail].health.NoteLife(now);
-  refused_since_.reset();
+  refusals_.Clear();
   last_failure_ = absl::OkStatus();
 }
 
@@ -92,7 +93,7 @@ bool RailSet::NoteAnswer(uint32_t rail, Time now) {
 
 void RailSet::NoteWorkBegun(Time now) {
   for (Member& member : members_) member.health.NoteWorkBegun(now);
-  refused_since_.reset();
+  refusals_.Clear();
 }
 
 std::optional<RailSet::Break> RailSet::Check(Time now, bool busy) {
@@ -114,7 +115,7 @@ std::optional<RailSet::Break> RailSet::Check(Time now, bool busy) {
     if (!busy && now >= StuckSince(member))
       cause.Update(Error(KVF_PEER_LOST, "a probe could not be sent"));
     if (cause.ok()) continue;
-    if (std::optional<Break> broke = OnBroken(member, cause, !failed, now))
+    if (std::optional<Break> broke = OnBroken(rail, cause, !failed, now))
       return broke;
   }
   return std::nullopt;
@@ -138,7 +139,7 @@ void RailSet::ReplaceAll(Retirement why, Time now) {
   }
   chooser_.NoteBreak(now);
   lead_.reset();
-  if (why == Retirement::kPeerLost) refused_since_.reset();
+  if (why == Retirement::kPeerLost) refusals_.Clear();
   if (size() > 1 || (resumes_ && why == Retirement::kBroken)) return;
   Raise(0, now);
   if (why == Retirement::kBroken) members_[0].health.PingSoon(now);
@@ -148,9 +149,10 @@ void RailSet::Close() {
   for (Member& member : members_) member.rail->Close();
 }
 
-std::optional<RailSet::Break> RailSet::OnBroken(Member& member,
+std::optional<RailSet::Break> RailSet::OnBroken(uint32_t rail,
                                                 const absl::Status& cause,
                                                 bool by_silence, Time now) {
+  Member& member = members_[rail];
   const bool mattered = member.used || member.health.up();
   const bool refused = !by_silence && !(resumes_ && member.rail->unreachable());
   if (!mattered && !member.health.failing())
@@ -158,19 +160,18 @@ std::optional<RailSet::Break> RailSet::OnBroken(Member& member,
         " does not come up: ", cause.message());
   member.health.NoteBroken(now, by_silence);
   if (by_silence) {
-    refused_since_.reset();
+    refusals_.Clear();
   } else {
     last_failure_ = cause;
   }
-  member.broke_at = now;
-  // A reset may be a firewall's doing, and pass. A dead peer's host keeps on.
   if (refused && (mattered || !lead_)) {
     // Any other code names a shortage or a setting, which waiting would hide.
     const Duration grace =
         CodeOf(cause) == KVF_PEER_LOST ? refusal_grace_ : Duration();
-    if (HaveAllBeenRefusedFor(grace, now))
+    if (refusals_.NoteRefused(rail, grace, now))
       return Break{cause, Retirement::kPeerLost};
-    refused_since_ = refused_since_.value_or(now);
+  } else {
+    refusals_.NoteBroken(rail, now);
   }
   if (mattered) return Break{cause, Retirement::kBroken};
   Replace(member);
@@ -182,14 +183,6 @@ Time RailSet::StuckSince(const Member& member) {
   return member.health.up() || member.flushed()
              ? kNever
              : member.pinged_at + member.health.patience();
-}
-
-// One that is still connecting may yet show that the peer lives.
-bool RailSet::HaveAllBeenRefusedFor(Duration time, Time now) const {
-  return refused_since_ && now >= *refused_since_ + time &&
-         std::ranges::all_of(members_, [&](const Member& member) {
-           return member.broke_at >= *refused_since_ + time / 2;
-         });
 }
 
 void RailSet::Replace(Member& member) {

@@ -11,6 +11,7 @@
 #include "transfer/agent/link/message_queue.h"
 #include "transfer/agent/link/rail.h"
 #include "transfer/protocol/rail_health.h"
+#include "transfer/protocol/refusals.h"
 
 namespace kvf {
 
@@ -74,6 +75,8 @@ class RailSet {
   bool NoteAnswer(uint32_t rail, Time now);
   // Silence counts only from when an answer is due.
   void NoteWorkBegun(Time now);
+  // For each transfer or watch, whether or not the peer was busy.
+  void NoteNewWork(Time now) { refusals_.NoteNewWork(now); }
 
   // Deals with failed rails and, if the peer is `busy`, with silent ones. After
   // a Break, ReplaceAll() is due.
@@ -90,7 +93,6 @@ class RailSet {
     std::unique_ptr<Rail> rail;
     MessageQueue pings;
     bool used = false;
-    Time broke_at;
     Time pinged_at;
 
     bool flushed() const {
@@ -98,10 +100,9 @@ class RailSet {
     }
   };
 
-  std::optional<Break> OnBroken(Member& member, const absl::Status& cause,
+  std::optional<Break> OnBroken(uint32_t rail, const absl::Status& cause,
                                 bool by_silence, Time now);
   static Time StuckSince(const Member& member);
-  bool HaveAllBeenRefusedFor(Duration time, Time now) const;
   void Replace(Member& member);
   void Raise(uint32_t rail, Time now);
 
@@ -112,7 +113,7 @@ class RailSet {
   Duration refusal_grace_{};
   RailChooser chooser_;
   std::optional<uint32_t> lead_;
-  std::optional<Time> refused_since_;
+  Refusals refusals_;
   absl::Status last_failure_;
 };
 
