@@ -61,8 +61,7 @@ TEST(Trace, ReadsTheSameHoweverItWasSaved) {
       "Prompt tokens,by hour\n" + csv,
       "#,ContextTokens\n# input_tokens\n1,374\n2,1200\n",
       "May\n```\n{\"input_length\": 374}\n{\"input_length\": 1200}\n```",
-      "ContextTokens,prompt\n374,\"fix:\n```\n{x}\n```\"\n1200,\"also:\n```"
-      "\"\n",
+      "ContextTokens,prompt\n374,\"a:\n```\n{x}\n```\"\n1200,\"b:\n```\"\n",
       "ContextTokens,Note\n374,5\" disk\n1200, \"a,b\"\n",
       "Timestamp,Model,Request tokens,Total tokens\n1,a,374,380\n2,b,1200,1300",
       "arrived_at,num_prefill_tokens,num_decode_tokens\n0.0,374,4\n0.5,1200,9",
