@@ -101,15 +101,15 @@ TEST_P(DeadPeer, ThatRestartedWhileIdleServesTheVeryNextSession) {
 }
 
 TEST_P(DeadPeer, ClosingWithWorkInFlightGivesEverySessionItsOutcome) {
-  Rank closing(PlainCache(256), Patient()), live(PlainCache(256), Patient());
-  Rank frozen(PlainCache(256), Patient());
+  Rank closing(PlainCache(320), Patient()), live(PlainCache(320), Patient());
+  Rank frozen(PlainCache(320), Patient());
   const Stream in = Stream::Trickle(live, closing, "in", 0);
   const Stream out = Stream::Trickle(closing, live, "out", 64);
   const std::vector<Op> own = {
       in.receive, out.send,
       Stream::Trickle(frozen, closing, "stuck in", 128).receive,
-      Stream::Trickle(closing, frozen, "stuck out", 64).send,
-      closing.Send(PlainRequest("unasked", 200, 1))};
+      Stream::Trickle(closing, frozen, "stuck out", 192).send,
+      closing.Send(PlainRequest("unasked", 256, 1))};
   frozen.process().Freeze();
 
   const double start = Now();
