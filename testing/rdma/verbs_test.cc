@@ -83,7 +83,10 @@ TEST_P(Verbs, ASessionOutlivesOneOfTwoCablesWhichThenRejoins) {
   ASSERT_TRUE(Eventually(both_are_up));
   const Stream flood =
       Stream::Flood(sender, receiver, PlainRequest("flood", 0, 256));
+  // Or the flood may have landed by the time that `ip` has started.
+  sender.process().Freeze();
   ASSERT_TRUE(Shell("ip link set port3 down"));
+  sender.process().Resume();
   flood.Finish();
   EXPECT_TRUE(Arrives(flood.receive, receiver, flood.request));
   EXPECT_TRUE(Succeeds(flood.send));
